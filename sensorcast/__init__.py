@@ -1,0 +1,1 @@
+"""STID and TSSM forecasters for BasicTS."""

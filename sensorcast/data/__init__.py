@@ -1,0 +1,1 @@
+"""Readers, stores, calendars and batches."""

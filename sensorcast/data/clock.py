@@ -1,0 +1,75 @@
+"""From times to the integer calendar positions that models look up."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+DAY = 86_400
+
+
+@dataclass(frozen=True)
+class Clock:
+    """How a data set's rows sit in time. Its fields go into `run.json` as they are.
+
+    A calendar has two columns. For steps up to a day they are the slot of the day and the weekday. Longer steps have
+    the position in the year (month, or week) and a constant.
+    """
+
+    freq: str  # a pandas frequency: "5min", "h", "D", "7D", "MS", "ME"
+    zone: str | None = None  # an IANA name or a fixed offset; when set, `times` arrays are in UTC
+    first_slot: int = 0  # the slot of the wall-clock day that counts as slot 0
+    first_weekday: int = 0  # the weekday that counts as 0; Monday is 0, so PEMS08 has 4
+
+    @cached_property
+    def seconds(self) -> int:
+        """The usual length of a step; months and business days vary around it."""
+        return int(np.median(np.diff(pd.date_range("2001-01-01", periods=8, freq=self.freq).as_unit("s").asi8)))
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        if self.seconds <= DAY:
+            return -(-DAY // self.seconds), 7
+        return (12 if self.seconds >= 28 * DAY else 53), 1
+
+    @property
+    def season(self) -> int:
+        """Steps in the shortest natural cycle: a day, else a week, else a year."""
+        if self.seconds < DAY:
+            return self.sizes[0]
+        if self.seconds == DAY:
+            return 5 if self.freq == "B" else 7
+        return max(1, round(365.25 * DAY / self.seconds))
+
+    def index(self, times: np.ndarray) -> pd.DatetimeIndex:
+        """`times` as the user would write them, in the data's own zone."""
+        index = pd.DatetimeIndex(times)
+        return index.tz_localize("UTC").tz_convert(self.zone) if self.zone else index
+
+    def wall(self, times: np.ndarray) -> np.ndarray:
+        """`times` as read off a local clock."""
+        return (self.index(times).tz_localize(None).to_numpy() if self.zone else times).astype("datetime64[s]")
+
+    def calendar(self, times: np.ndarray) -> np.ndarray:
+        """(step, 2) integer positions."""
+        wall = self.wall(times)
+        if self.seconds <= DAY:
+            days, rest = np.divmod(wall.astype(np.int64), DAY)
+            slot = (rest // self.seconds - self.first_slot) % self.sizes[0]
+            return np.stack([slot, (days + 3 - self.first_weekday) % 7], axis=1)  # 1970 began on a Thursday
+        if self.sizes[0] == 12:
+            slot = wall.astype("datetime64[M]").astype(np.int64) % 12
+        else:
+            slot = (wall - wall.astype("datetime64[Y]")).astype(np.int64) // (7 * DAY)
+        return np.stack([slot, np.zeros_like(slot)], axis=1)
+
+    def following(self, last: np.datetime64, count: int) -> np.ndarray:
+        """The `count` times after `last`. Steps under a day pass in real time, longer ones by the local calendar."""
+        if self.seconds < DAY:
+            return last.astype("datetime64[s]") + np.arange(1, count + 1) * np.timedelta64(self.seconds, "s")
+        later = pd.date_range(self.wall(np.array([last]))[0], periods=count + 1, freq=self.freq)[1:]
+        if self.zone:
+            local = later.tz_localize(self.zone, ambiguous=np.ones(count, bool), nonexistent="shift_forward")
+            later = local.tz_convert(None)
+        return later.to_numpy().astype("datetime64[s]")

@@ -1,0 +1,49 @@
+"""Everything that is fitted on the training period: scaling and extreme thresholds."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+PERCENTILES = (0.5, 2.0, 5.0, 10.0, 90.0, 95.0, 98.0, 99.5)  # as in WEATHER-5K's percentile.json
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """z = (value - mean) / std, with one float64 entry per series."""
+
+    mean: np.ndarray
+    std: np.ndarray
+
+
+def moments(values: np.ndarray, observed: np.ndarray) -> np.ndarray:
+    """(3, series): count, mean and squared deviations of the observed entries of a (step, series) block."""
+    result = np.zeros((3, values.shape[1]))
+    width = max(1, 2**22 // max(1, len(values)))  # float64 copies stay small however wide the data is
+    for first in range(0, values.shape[1], width):
+        block, seen = values[:, first : first + width].astype(np.float64), observed[:, first : first + width]
+        count = seen.sum(axis=0)
+        mean = np.where(seen, block, 0).sum(axis=0) / np.maximum(count, 1)
+        result[:, first : first + width] = count, mean, (np.where(seen, block - mean, 0) ** 2).sum(axis=0)
+    return result
+
+
+def fit_scaling(site_moments: Iterable[np.ndarray], each_series: bool) -> Scaling:
+    """Mean and population deviation, pooled over sites. A deviation of 0 counts as 1."""
+    count, means, squares = np.stack(list(site_moments), axis=1)  # each (site, series)
+
+    def pooled(axis: int | None) -> tuple[np.ndarray, np.ndarray]:
+        total = np.maximum(count.sum(axis), 1)
+        mean = (count * means).sum(axis) / total
+        return mean, np.sqrt((squares + count * (means - mean) ** 2).sum(axis) / total)
+
+    # A series that training never saw borrows the statistics of all the others.
+    own = (count.sum(axis=0) > 0) & each_series
+    mean, std = (np.where(own, one, every) for one, every in zip(pooled(0), pooled(None), strict=True))
+    return Scaling(mean, np.where(std > 1e-12 * np.abs(mean), std, 1.0))
+
+
+def percentiles(values: np.ndarray, observed: np.ndarray, levels: tuple[float, ...] = PERCENTILES) -> np.ndarray:
+    """(series, level) thresholds of a (step, series) block; NaN for a series that was never observed."""
+    columns = (column[seen] for column, seen in zip(values.T, observed.T, strict=True))
+    return np.array([np.percentile(c, levels) if len(c) else np.full(len(levels), np.nan) for c in columns], np.float32)
