@@ -1,0 +1,21 @@
+"""Hourly weather stations, from WEATHER-5K or ISD-Lite files to a year-folded `Panel`."""
+
+from sensorcast.data.stations.prepare import read_stations
+from sensorcast.data.stations.record import VARIABLES
+from sensorcast.data.stations.selection import BOXES, Selection
+from sensorcast.data.stations.sets import OFFICIAL_SCALING, STATION_SETS, open_stations, prepare_stations
+from sensorcast.data.stations.sources import is_station_source
+from sensorcast.data.stations.store import open_store
+
+__all__ = [
+    "BOXES",
+    "OFFICIAL_SCALING",
+    "STATION_SETS",
+    "VARIABLES",
+    "Selection",
+    "is_station_source",
+    "open_stations",
+    "open_store",
+    "prepare_stations",
+    "read_stations",
+]
