@@ -1,0 +1,74 @@
+"""A set's graph, from a list of edges or a finished matrix."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from sensorcast.data.catalogue import Entry
+from sensorcast.data.pickles import read_pickle
+from sensorcast.data.tabular.sources import Sources
+from sensorcast.errors import UserError
+
+log = logging.getLogger("sensorcast")
+
+WEAKEST_WEIGHT = 0.1  # DCRNN's cut
+
+
+def read_graph(entry: Entry, sources: Sources, series: list[str]) -> tuple[np.ndarray | None, list[str]]:
+    """The (series, series) weights, if there are any, and the series' names, which a list of ids replaces."""
+    if sources.ids:
+        series = _read_ids(sources.ids, len(series))
+    if sources.graph is None:
+        return None, series
+    if sources.graph.suffix.lower() != ".csv":
+        return read_matrix(sources.graph, series), series
+    if len(entry.graph_files) > 1 and not sources.ids:
+        log.warning("%s is left out: it names sensors by id, so it needs %s beside it.", *entry.graph_files)
+        return None, series
+    start, end, length = _read_edges(sources.graph, series, every_edge=entry.graph == "links")
+    graph = np.zeros((len(series), len(series)), np.float32)
+    if entry.graph == "links":
+        graph[start, end] = graph[end, start] = 1
+        np.fill_diagonal(graph, 0)
+    else:  # Li et al., ICLR 2018
+        weight = np.exp(-np.square(length / (length.std() or 1)))
+        graph[start, end] = np.where(weight < WEAKEST_WEIGHT, 0, weight)
+    return graph, series
+
+
+def read_matrix(path: Path, series: list[str] | None = None) -> np.ndarray:
+    """A `.npy` file, a pickled array, or DCRNN's pickle of ids, their rows and the array; in the order of `series`."""
+    try:
+        content = np.load(path) if path.suffix.lower() == ".npy" else read_pickle(path)
+        ids, _, matrix = content if isinstance(content, list | tuple) and len(content) == 3 else ([], None, content)
+        matrix = np.asarray(matrix["adj_mx"] if isinstance(matrix, dict) else matrix, np.float32)
+        rows = {str(sensor): row for row, sensor in enumerate(ids)}
+    except UserError:
+        raise
+    except (OSError, EOFError, ValueError, TypeError, KeyError) as error:
+        raise UserError(f"{path} holds no readable matrix. Replace it with a whole copy, or remove it.") from error
+    size = len(series) if series else (matrix.shape or (0,))[0]
+    if matrix.shape != (size, size):
+        raise UserError(f"The graph in {path} has shape {matrix.shape}, not {(size, size)}. Replace or remove it.")
+    if series and len(ids) == size and set(series) == set(rows):
+        order = [rows[sensor] for sensor in series]
+        return matrix[np.ix_(order, order)]
+    return matrix
+
+
+def _read_ids(path: Path, count: int) -> list[str]:
+    ids = path.read_text("utf-8-sig", "replace").split()
+    if len(ids) != count or len(set(ids)) != count:
+        raise UserError(f"{path} must list {count} different sensors, one a line. Replace it with a whole copy.")
+    return ids
+
+
+def _read_edges(path: Path, series: list[str], every_edge: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Rows of both ends, and lengths. Distance files cover more sensors than their sets, so those edges may drop."""
+    table = pd.read_csv(path, header=None, dtype=str)
+    table = table.iloc[0 if table.iloc[0, 0].isdigit() else 1 :]
+    start, end = (pd.Index(series).get_indexer(table[column]) for column in (0, 1))
+    known = (start >= 0) & (end >= 0)
+    return start[known], end[known], table[2].to_numpy(float)[known]
