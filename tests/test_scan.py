@@ -222,9 +222,10 @@ def test_wrong_shape_is_named(which, name, kernel):
         selective_scan(*inputs, kernel=kernel)
 
 
-def test_no_steps_is_refused():
-    with pytest.raises(ValueError, match="at least one step"):
-        selective_scan(*make_case((2, 0))[:7])
+@pytest.mark.parametrize(("length", "channels", "states"), [(0, 4, 2), (3, 0, 2), (3, 4, 0)])
+def test_empty_rows_are_refused(length, channels, states):
+    with pytest.raises(ValueError, match="at least one step, channel and state"):
+        selective_scan(*make_case((2, length), channels, states)[:7])
 
 
 def test_bare_ops_refuse_what_would_read_out_of_bounds():
@@ -238,3 +239,9 @@ def test_bare_ops_refuse_what_would_read_out_of_bounds():
 def test_misspelt_kernel():
     with pytest.raises(UserError, match="Did you mean triton"):
         selective_scan(*make_case((2, 3))[:7], kernel="tritn")
+
+
+def test_missing_triton_is_explained(monkeypatch):
+    monkeypatch.setitem(sys.modules, "triton", None)
+    with pytest.raises(UserError, match="needs the triton package"):
+        selective_scan(*make_case((2, 3))[:7], kernel="triton")

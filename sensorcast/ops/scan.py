@@ -14,6 +14,7 @@ scanned through a view. Without the `inner` axis, the shapes are (rows, length, 
 """
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -21,7 +22,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn.functional import silu, softplus
 
-from sensorcast.errors import unknown
+from sensorcast.errors import UserError, unknown
 
 KERNELS = ("auto", "twin", "numba", "triton")
 
@@ -82,10 +83,10 @@ def _working_dtype(inputs: tuple[Tensor, ...]) -> torch.dtype:
 
 
 def _check_shapes(u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor, z: Tensor) -> None:
-    if u.ndim not in (3, 4) or A.ndim != 2 or u.shape[1] == 0:
+    if u.ndim not in (3, 4) or A.ndim != 2 or 0 in (u.shape[1], *A.shape):
         raise ValueError(
-            "The scan needs u as (outer, length, [inner,] channels) with at least one step and A as "
-            f"(channels, states), but got {tuple(u.shape)} and {tuple(A.shape)}."
+            "The scan needs u as (outer, length, [inner,] channels) and A as (channels, states), with at least "
+            f"one step, channel and state, but got {tuple(u.shape)} and {tuple(A.shape)}."
         )
     *steps, channels = u.shape
     states = A.shape[1]
@@ -114,6 +115,8 @@ def _launch(direction: str, tensors: list[Tensor], reverse: bool, kernel: str) -
         raise ValueError("The gradient of the scan's output must have the shape of u.")
     if any(x.dtype != torch.float32 or x.device != u.device for x in tensors):
         raise ValueError("The scan kernels need float32 tensors on one device.")
+    if kernel == "triton" and find_spec("triton") is None:
+        raise UserError("The triton scan kernel needs the triton package. Install it, or use the kernel 'auto'.")
     dense = (x if x.stride(-1) == 1 else x.contiguous() for x in tensors)
     return getattr(import_module(f"sensorcast.ops.scan_{kernel}"), direction)(*dense, reverse)
 
