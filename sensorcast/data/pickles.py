@@ -1,5 +1,6 @@
 """Pickles of plain containers and arrays, read without running any code that they name."""
 
+import io
 import pickle
 from pathlib import Path
 from typing import Any
@@ -68,3 +69,32 @@ def read_pickle(path: Path) -> Any:
 def write_pickle(path: Path, content: Any) -> None:
     with atomic(path) as scratch, scratch.open("wb") as file:
         pickle.dump(content, file, protocol=5)  # 5 writes and reads arrays without a second copy
+
+
+class Inert:
+    """Stands in for any class or function that a pickle names. It records how it was called, and does nothing."""
+
+    arguments: tuple[Any, ...] = ()
+    state: Any = None
+
+    def __init__(self, *arguments: Any) -> None:
+        self.arguments = arguments
+
+    def __call__(self, *arguments: Any) -> "Inert":
+        return Inert(*arguments)
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+
+class _InertUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> type[Inert]:
+        return type(name, (Inert,), {})
+
+
+def parse_inert(data: bytes) -> Any:
+    """The plain values in a pickle, with an `Inert` in place of every other object."""
+    try:
+        return _InertUnpickler(io.BytesIO(data), encoding="latin1").load()
+    except Exception as error:
+        raise ValueError(f"a damaged pickle: {error}") from error

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sensorcast.data.catalogue import CATALOGUE, Entry
+from sensorcast.data.hdf import read_frame
 from sensorcast.data.panel import Panel, table_panel
 from sensorcast.data.tabular.calendars import regular_times, release_calendar
 from sensorcast.data.tabular.edges import read_graph
@@ -44,8 +45,6 @@ def _read_frame(path: Path, entry: Entry) -> pd.DataFrame:
     if suffix == ".npz":
         return pd.DataFrame(_first_channel(path), copy=False)
     if suffix in (".h5", ".hdf5"):
-        from sensorcast.data.hdf import read_frame
-
         return read_frame(path)
     data = _zip_member(path, entry.file) if suffix == ".zip" else path.read_bytes()
     # Browsers unpack a download and keep its name, so the content decides.
