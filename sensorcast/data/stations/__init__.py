@@ -1,5 +1,6 @@
-"""Hourly weather stations, from WEATHER-5K or ISD-Lite files to a year-folded `Panel`."""
+"""Hourly weather stations, from WEATHER-5K or ISD-Lite files or a DataFrame to a year-folded `Panel`."""
 
+from sensorcast.data.stations.frame import frame_stations, is_station_frame
 from sensorcast.data.stations.prepare import read_stations
 from sensorcast.data.stations.record import VARIABLES
 from sensorcast.data.stations.selection import BOXES, Selection
@@ -13,6 +14,8 @@ __all__ = [
     "STATION_SETS",
     "VARIABLES",
     "Selection",
+    "frame_stations",
+    "is_station_frame",
     "is_station_source",
     "open_stations",
     "open_store",

@@ -45,16 +45,18 @@ def read_stations(path: str | Path, selection: Selection = EVERY_STATION, store:
             raise no_stations(path)
         ids = selection.choose(list(source.files), source.places)
         name = path.absolute().name.partition(".")[0]
-        return in_memory(name, source, ids) if store is None else in_store(name, source, ids, store, None)
+        if store is None:
+            return in_memory(listing_of(name, source, ids), ids, source.record)
+        return in_store(name, source, ids, store, None)
 
 
 def no_stations(path: Path) -> UserError:
     return UserError(f"{path} {'has no station files' if path.exists() else 'does not exist'}. Expected {LAYOUTS}.")
 
 
-def in_memory(name: str, source: Source, ids: list[str]) -> Panel:
+def in_memory(listing: Listing, ids: list[str], record_of: Callable[[str], Record]) -> Panel:
     def read(station: str) -> Record:
-        record = source.record(station)
+        record = record_of(station)
         check_size(record.years)
         return record
 
@@ -65,7 +67,7 @@ def in_memory(name: str, source: Source, ids: list[str]) -> Panel:
                 "station-years that are read into memory. Give fewer stations, or only their recent data."
             )
 
-    records = each_station(read, ids, f"Reading {name}")
+    records = each_station(read, ids, f"Reading {listing.name}")
     entries = np.stack([describe(record, None) for record in records])
     layout = Layout(ids, years_of(entries["hours"].min(), entries["hours"].max()), None)
     check_size(layout.years)
@@ -73,7 +75,7 @@ def in_memory(name: str, source: Source, ids: list[str]) -> Panel:
     values, observed = np.empty(shape, np.float32), np.empty(shape, bool)
     for site in reversed(range(len(ids))):
         values[site], observed[site] = layout.fold(records.pop())
-    return make_panel(listing_of(name, source, ids), layout, entries, values, observed)
+    return make_panel(listing, layout, entries, values, observed)
 
 
 def in_store(name: str, source: Source, ids: list[str], store: Path, training_stop: int | None) -> Panel:
@@ -141,14 +143,17 @@ def listing_of(name: str, source: Source, ids: list[str]) -> Listing:
     return Listing(name, np.array([source.places.get(station, NOWHERE) for station in ids]), official, source.synthetic)
 
 
+def usable_cores() -> int:
+    return min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, MAX_THREADS)
+
+
 def each_station(work: Callable[[str], Result], ids: Sequence[str], title: str) -> list[Result]:
     """Run `work` in threads. After a failure, stations under way are finished and the others are not begun."""
     if len(ids) == 1:
         return [work(ids[0])]
     from tqdm import tqdm
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    pool = ThreadPoolExecutor(min(cores, MAX_THREADS))
+    pool = ThreadPoolExecutor(usable_cores())
     try:
         return list(tqdm(pool.map(work, ids), title, len(ids), unit="station", delay=2, mininterval=1))
     finally:

@@ -25,14 +25,15 @@ class Rows:
     """One file as parsed. Variables come first, here and in `Record`, because NumPy is slow on a short last axis."""
 
     file: str
-    lines: np.ndarray  # (row,) counted from 1
+    lines: np.ndarray  # (row,) the numbers that errors quote
     times: np.ndarray  # (row,) datetime64[s], UTC
     values: np.ndarray  # (variable, row) float32
     observed: np.ndarray  # (variable, row) bool
     place: tuple[float, float, float] = NOWHERE
+    unit: str = "line"  # what `lines` counts
 
     def where(self, row: int | np.integer) -> str:
-        return f"{self.file}, line {self.lines[row]}"
+        return f"{self.file}, {self.unit} {self.lines[row]}"
 
 
 @dataclass(frozen=True)

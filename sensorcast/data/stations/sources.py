@@ -25,7 +25,8 @@ from sensorcast.errors import UserError
 STATION_FOLDER = "global_weather_stations"
 SYNTHETIC_MARK = "SYNTHETIC.txt"
 DESCRIPTIONS = ("meta_info.json", "percentile.json", "isd-history.csv", "isd-history.csv.gz", SYNTHETIC_MARK)
-CSV_NAME = re.compile(r"(.+)\.csv(\.gz)?", re.IGNORECASE)
+CSV_NAME = re.compile(r"(.+)\.(?:csv|tsv|txt)(\.gz)?", re.IGNORECASE)
+IN_FOLDER = re.compile(rf"(^|[/\\]){STATION_FOLDER}[/\\][^/\\]+\.csv(\.gz)?$", re.IGNORECASE)
 MAX_FILE_BYTES = 2**28  # 40 times a WEATHER-5K file
 
 
@@ -51,7 +52,11 @@ class RawFile:
         with self.reporting(), self.opened() as raw:
             packed = raw.read(2) == b"\x1f\x8b"  # browsers unpack a download and keep its name
             raw.seek(0)
-            data = (gzip.GzipFile(fileobj=raw) if packed else raw).read(limit)
+            if packed:
+                data = gzip.GzipFile(fileobj=raw).read(limit)
+            else:  # asking for more than there is costs several times the read itself
+                size = self.member[1].file_size if self.member else os.path.getsize(self.path)
+                data = raw.read(min(limit, size))
         if len(data) > MAX_FILE_BYTES:
             raise UserError(f"{self.path} is over the limit of {MAX_FILE_BYTES >> 20} MB for one station's file.")
         return data
@@ -104,6 +109,7 @@ def is_station_source(path: str | Path) -> bool:
 @contextmanager
 def find_source(path: Path) -> Iterator[Source | None]:
     """The stations at `path`, or None if it has none."""
+    path = Path(os.path.abspath(path))  # a bare file name has no parent to look in
     with ExitStack() as stack:
         found = list_files(path, stack)
         files, parse = station_files(found)
@@ -152,7 +158,7 @@ def walk(folder: str, depth: int) -> Iterator[RawFile]:
 def station_files(found: list[RawFile]) -> tuple[dict[str, list[RawFile]], Callable[[bytes, str], Rows]]:
     """The files of each station, and their parser."""
     tables = [file for file in found if CSV_NAME.fullmatch(file.name) and not file.name.startswith("isd-history")]
-    chosen = [file for file in tables if os.path.basename(os.path.dirname(file.path)) == STATION_FOLDER]
+    chosen = [file for file in tables if IN_FOLDER.search(file.path)]
     yearly = [file for file in found if FILE_NAME.fullmatch(file.name)]
     if not chosen and not yearly:
         # Loose CSVs may be anything, such as a forecast written beside the data.
