@@ -31,6 +31,8 @@ def fold(times: np.ndarray, clock: Clock, period: str, lags: np.ndarray) -> np.n
         raise UserError(f"Steps of {clock.freq} cannot be folded by {period}. Choose a longer period.")
     wall = np.maximum.accumulate(clock.wall(times))  # sorted even where clocks go back
     earlier = periods_before(wall, period, lags)
+    if clock.seconds >= 28 * DAY:
+        earlier += np.timedelta64(1, "D")  # so that a month's end on 28 February finds one on the 29th
     steps = np.searchsorted(wall, earlier, side="right") - 1
     before = (earlier - wall[0]).astype(np.int64) // clock.seconds
     return np.where(lags == 0, np.arange(len(times))[:, None], np.where(steps < 0, before, steps))
