@@ -79,9 +79,8 @@ def _instruction(signature: Any) -> Callable[[Callable[..., Any]], Any]:
         lower_builtin(emit, *signature.args)(lambda _, builder, sig, args: emit(builder, *args))
         return emit
 
-    typer = [lambda a: signature, lambda a, b: signature, lambda a, b, c: signature, lambda a, b, c, d: signature][
-        len(signature.args) - 1
-    ]
+    typers = [lambda a: signature, lambda a, b: signature, lambda a, b, c: signature, lambda a, b, c, d: signature]
+    typer: Any = typers[len(signature.args) - 1]  # Numba reads its parameters, so *args will not do
     return define
 
 
@@ -151,6 +150,14 @@ def write(builder: Any, address: Any, count: Any, x: Any) -> None:
             _call(builder, f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), x, pointer, _INT(4), mask)
 
 
+@_instruction(types.void(types.int64))
+def prefetch(builder: Any, address: Any) -> None:
+    """Start to fetch a vector that will be written. Any address is safe."""
+    for offset in range(0, 4 * LANES, 64):
+        pointer = floats_at(builder, builder.add(address, address.type(offset)))
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _INT(1), _INT(3), _INT(1))
+
+
 _VECTORS = types.float32[:, ::1]  # an array of shape (slots, LANES)
 
 
@@ -180,7 +187,8 @@ def swap_float_mode(builder: Any, mode: Any) -> Any:
     return builder.load(old)
 
 
-_inner = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_PRIVATE: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_inner = njit(forceinline=True, **_PRIVATE)
 
 
 @_inner
@@ -212,7 +220,7 @@ def locate(table: Any, line: int, outer: int, inner: int, column: int) -> tuple[
     return table[line, 0] + outer * table[line, 1] + inner * table[line, 3] + 4 * column, table[line, 2]
 
 
-@njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+@njit(**_PRIVATE)
 def _forward_rows(table: Any, rates: Any, skips: Any, sizes: Any, first: int, last: int) -> None:
     length, inners, channels, states = sizes
     h, dts = np.empty((states, LANES), np.float32), np.empty((length, LANES), np.float32)
@@ -245,7 +253,7 @@ def _forward_rows(table: Any, rates: Any, skips: Any, sizes: Any, first: int, la
     swap_float_mode(mode)
 
 
-@njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+@njit(**_PRIVATE)
 def _backward_rows(table: Any, rates: Any, skips: Any, sizes: Any, first: int, last: int, sums: Any) -> None:
     """Replay one block of one row, keeping its states, then walk back through it. `sums` gathers dA, then dD."""
     length, inners, channels, states = sizes
@@ -281,6 +289,11 @@ def _backward_rows(table: Any, rates: Any, skips: Any, sizes: Any, first: int, l
                 B_t, C_t = floats_at(B_at + t * B_step), floats_at(C_at + t * C_step)
                 u, dt = read(u_at + t * u_step, count), load(dts, t)
                 drive, readout = dt * u, load(skips, block) * u
+                # The walk back writes these in an order that the CPU cannot foresee on short rows.
+                prefetch(du_at + t * du_step)
+                prefetch(d_delta_at + t * d_delta_step)
+                prefetch(dB_at + t * dB_step)
+                prefetch(dC_at + t * dC_step)
                 for n in range(states):
                     decay = exp2(dt * load(rates, block * states + n))
                     h_n = fma(decay, load(h, t * states + n), drive * B_t[n])
@@ -326,6 +339,13 @@ def _backward_chunks(table: Any, rates: Any, skips: Any, sizes: Any, edges: Any,
         _backward_rows(table, rates, skips, sizes, edges[chunk], edges[chunk + 1], sums[chunk])
 
 
+def _empty(shape: torch.Size) -> Tensor:
+    """Starts on a cache line. NumPy asks Linux for huge pages and torch does not, which saves many page faults."""
+    memory = np.empty(shape.numel() + 16, np.float32)
+    start = -memory.ctypes.data % 64 // 4
+    return torch.from_numpy(memory[start : start + shape.numel()].reshape(shape))
+
+
 def _plan(tensors: tuple[Tensor, ...], A: Tensor, D: Tensor, reverse: bool) -> tuple[Any, ...]:
     """The arguments that both kernels start with."""
     u = tensors[U]
@@ -351,7 +371,7 @@ def _plan(tensors: tuple[Tensor, ...], A: Tensor, D: Tensor, reverse: bool) -> t
 
 
 def forward(u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor, z: Tensor, reverse: bool) -> Tensor:
-    y = u.new_empty(u.shape)
+    y = _empty(u.shape)
     match_torch_threads()
     _forward_chunks(*_plan((u, delta, B, C, z, y), A, D, reverse))
     return y
@@ -360,7 +380,7 @@ def forward(u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor
 def backward(
     u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor, z: Tensor, dy: Tensor, reverse: bool
 ) -> tuple[Tensor, ...]:
-    du, d_delta, dz = (u.new_empty(u.shape) for _ in range(3))
+    du, d_delta, dz = (_empty(u.shape) for _ in range(3))
     dB, dC = B.new_zeros(B.shape), C.new_zeros(C.shape)
     table, rates, skips, sizes, edges = _plan((u, delta, B, C, z, dy, du, d_delta, dB, dC, dz), A, D, reverse)
     sums = np.zeros((len(edges) - 1, len(rates) + len(skips), LANES), np.float32)
