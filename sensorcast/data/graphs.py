@@ -28,7 +28,7 @@ def load_adj(path: str | Path, kind: str) -> tuple[list[np.ndarray], np.ndarray]
 
 def _raw_matrix(path: Path) -> np.ndarray:
     name = path.parent.name
-    if path.parent == Path("datasets", name) and (data_dir() / name).exists() | (name in CATALOGUE):
+    if path.parent == Path("datasets", name) and (name in CATALOGUE or (data_dir() / name).exists()):
         path = data_dir() / name / path.name
     if name in CATALOGUE and path.resolve() == (data_dir() / name / GRAPH).resolve():
         graph = open_table(name).graph

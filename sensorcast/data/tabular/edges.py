@@ -9,6 +9,7 @@ import pandas as pd
 from sensorcast.data.catalogue import Entry
 from sensorcast.data.pickles import read_pickle
 from sensorcast.data.tabular.sources import Sources
+from sensorcast.data.tabular.text import read_text_table
 from sensorcast.errors import UserError
 
 log = logging.getLogger("sensorcast")
@@ -67,8 +68,16 @@ def _read_ids(path: Path, count: int) -> list[str]:
 
 def _read_edges(path: Path, series: list[str], every_edge: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Rows of both ends, and lengths. Distance files cover more sensors than their sets, so those edges may drop."""
-    table = pd.read_csv(path, header=None, dtype=str)
-    table = table.iloc[0 if table.iloc[0, 0].isdigit() else 1 :]
-    start, end = (pd.Index(series).get_indexer(table[column]) for column in (0, 1))
-    known = (start >= 0) & (end >= 0)
-    return start[known], end[known], table[2].to_numpy(float)[known]
+    try:
+        table = read_text_table(path.read_bytes())
+        if table.shape[1] != 3 or table.isna().any(axis=None):
+            raise ValueError("each line must hold two sensors and their distance")
+        start, end = (pd.Index(series).get_indexer(table.iloc[:, side].map("{:.15g}".format)) for side in (0, 1))
+        known = (start >= 0) & (end >= 0)
+        if not (known.all() if every_edge else known.any()):
+            raise ValueError(f"line {table.index[known.argmin()]} names a sensor that is not among the series")
+    except ValueError as error:
+        raise UserError(
+            f"Cannot read the graph in {path}: {error}. Replace it with a whole copy, or remove it."
+        ) from error
+    return start[known], end[known], table.iloc[:, 2].to_numpy(float)[known]

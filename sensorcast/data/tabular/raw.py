@@ -1,5 +1,6 @@
 """From a set's raw files to a checked panel."""
 
+import csv
 import gzip
 import zipfile
 import zlib
@@ -17,7 +18,7 @@ from sensorcast.data.tabular.sources import Sources
 from sensorcast.data.tabular.text import read_text_table
 from sensorcast.errors import UserError
 
-UNREADABLE = (OSError, EOFError, ValueError, zlib.error, zipfile.BadZipFile)
+UNREADABLE = (OSError, EOFError, ValueError, TypeError, csv.Error, zlib.error, zipfile.BadZipFile)
 
 
 def read_raw(name: str, sources: Sources) -> Panel:
@@ -29,8 +30,7 @@ def read_raw(name: str, sources: Sources) -> Panel:
     except UNREADABLE as error:
         raise UserError(f"Cannot read {path}: {error}. Replace it with a whole copy of {entry.file}.") from error
     _check_shape(name, path, frame)
-    if not isinstance(frame.index, pd.DatetimeIndex):
-        frame.index = pd.DatetimeIndex(regular_times(entry.start, entry.hourly_means_of or entry.minutes, len(frame)))
+    frame = _in_time_order(name, path, frame)
     if entry.hourly_means_of:
         frame = frame.resample("h", origin="start").mean()
     frame = frame.iloc[: entry.keep]
@@ -78,3 +78,24 @@ def _check_shape(name: str, path: Path, frame: pd.DataFrame) -> None:
         raise UserError(f"{path} has {series:,} series, but {name} has {entry.series:,}. {mend}")
     if entry.steps and steps not in (entry.steps, entry.keep):
         raise UserError(f"{path} has {steps:,} steps, but {name} has {entry.steps:,}. {mend}")
+    if not np.isfinite(frame.to_numpy()).any():
+        raise UserError(f"{path} holds only gaps. {mend}")
+
+
+def _in_time_order(name: str, path: Path, frame: pd.DataFrame) -> pd.DataFrame:
+    """Rows stay as they are where a time is skipped or repeated, as in the STID release."""
+    entry = CATALOGUE[name]
+    minutes = entry.hourly_means_of or entry.minutes
+    if not isinstance(frame.index, pd.DatetimeIndex):
+        if entry.steps is None:
+            raise UserError(f"{path} has no times. Each line of {entry.file} must hold a time and a value.")
+        frame.index = pd.DatetimeIndex(regular_times(entry.start, minutes, len(frame)))
+    if not frame.index.is_monotonic_increasing:
+        frame = frame.sort_index(kind="stable")
+    step = frame.index.to_series().diff().median() / pd.Timedelta(minutes=1)
+    if frame.index.hasnans or not (step <= minutes if entry.steps is None else step == minutes):
+        raise UserError(
+            f"The times in {path} are not {minutes} minutes apart, as those of {name} are. "
+            f"Replace it with a whole copy of {entry.file}."
+        )
+    return frame
