@@ -17,18 +17,18 @@ log = logging.getLogger("sensorcast")
 TIMEOUT = 30  # seconds of silence from a server
 
 
-def download(name: str) -> Path:
-    """Fetch the values, and the graph's files where they can be had. Returns the values' file."""
+def download(name: str) -> list[Path]:
+    """Fetch the values, and the graph's files where they can be had. Returns the new files."""
     entry = CATALOGUE[name]
-    values = _fetch(name, entry.file, entry.sha256)
+    fetched = [_fetch(name, entry.file, entry.sha256)]
     for file in entry.graph_files:
         if not (raw_dir(name) / file).exists():
             try:
-                _fetch(name, file, None)
+                fetched.append(_fetch(name, file, None))
             except UserError as error:
                 log.warning("%s has no graph, which only graph models need. %s", name, error)
                 break
-    return values
+    return fetched
 
 
 def _fetch(name: str, file: str, sha256: str | None) -> Path:

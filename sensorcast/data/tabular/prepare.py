@@ -110,14 +110,15 @@ def _rewrite(name: str, state: _State) -> _State:
 
 
 def _read_download(name: str) -> tuple[Panel, dict[str, str]]:
-    file = download(name)
+    fetched = download(name)
     sources = find_sources(name)
     assert sources
     try:
         return read_raw(name, sources), sources.hashes
     except UserError as error:
-        file.unlink()  # or the next run would take it for the user's own
-        raise UserError(f"The download was not kept in {raw_dir(name)}. {error}") from error
+        for file in fetched:
+            file.unlink()  # or the next run would take it for the user's own
+        raise UserError(f"The download was unusable, and has been removed. {error}") from error
 
 
 @contextmanager
