@@ -7,20 +7,18 @@ import numpy as np
 import pandas as pd
 
 from sensorcast.data.clock import Clock
-from sensorcast.data.user.names import name_key
+from sensorcast.data.user.formats import load
+from sensorcast.data.user.grid import place
+from sensorcast.data.user.layout import find_layout
+from sensorcast.data.user.names import listing, name_key
 from sensorcast.data.user.options import ReadOptions
+from sensorcast.data.user.outliers import set_aside
+from sensorcast.data.user.reading import NO_OPTIONS, Known, Reading
+from sensorcast.data.user.rows import arrange, widen
+from sensorcast.data.user.timing import find_times
+from sensorcast.errors import UserError
 
 __all__ = ["Known", "Table", "name_key", "read_table"]
-
-
-@dataclass(frozen=True)
-class Known:
-    """What a run already knows about the data it forecasts."""
-
-    clock: Clock
-    series: list[str]
-    anchor: np.datetime64 | None = None  # any time on the run's grid, in the terms of `Table.times`
-    options: ReadOptions = ReadOptions()  # `Table.options` from the fit: hints, which the new file may overrule
 
 
 @dataclass(frozen=True)
@@ -29,17 +27,37 @@ class Table:
     times: np.ndarray  # (step,) datetime64[s], in UTC when the clock has a zone
     clock: Clock
     series: list[str]
-    notes: list[str]
-    options: ReadOptions
+    notes: list[str]  # what was understood, in sentences for the user
+    options: ReadOptions  # what was settled, for `Known.options`
 
 
 def read_table(
-    source: str | Path | pd.DataFrame, options: ReadOptions = ReadOptions(), known: Known | None = None
+    source: str | Path | pd.DataFrame, options: ReadOptions = NO_OPTIONS, known: Known | None = None
 ) -> Table:
-    frame = source if isinstance(source, pd.DataFrame) else pd.read_csv(source)
-    if not isinstance(frame.index, pd.DatetimeIndex):
-        frame = frame.set_index(pd.DatetimeIndex(frame.iloc[:, 0])).iloc[:, 1:]
-    clock = known.clock if known else Clock(pd.infer_freq(frame.index[:3]))
-    frame = frame.asfreq(clock.freq)
-    times = frame.index.to_numpy().astype("datetime64[s]")
-    return Table(frame.to_numpy(np.float32), times, clock, [str(name) for name in frame.columns], [], options)
+    """Read a wide or long table. With `known` it is read on a run's clock, and keeps its empty series."""
+    reading = Reading(options, known)
+    cells = load(source, reading)
+    if not len(cells.frame):
+        raise UserError("The table has no rows of data.")
+    cells, stamps, timing = find_times(cells, reading)
+    layout = find_layout(cells, stamps.wall, timing, reading)
+    series = layout.series
+    grid = place(stamps, layout.ids, len(series), reading)
+    values, positions = widen(layout, grid)
+    set_aside(values, series, reading)  # before repeated rows are merged, lest a mean hide a marker
+    values = arrange(values, positions, grid, series, reading)
+    if not known:
+        values, series = _without_empty(values, series, reading)
+    return Table(values, grid.times, grid.clock, series, reading.notes, reading.settled)
+
+
+def _without_empty(values: np.ndarray, series: list[str], reading: Reading) -> tuple[np.ndarray, list[str]]:
+    seen = np.isfinite(values).sum(axis=0)
+    if not seen.any():
+        raise UserError(f"Every value of {listing(series)} is missing, so there is nothing to learn from.")
+    if not seen.all():
+        reading.notes.append(f"Left out the series with no values: {listing(np.array(series)[seen == 0].tolist())}.")
+        values, series = np.ascontiguousarray(values[:, seen > 0]), [series[at] for at in np.flatnonzero(seen)]
+    if gaps := values.size - int(seen.sum()):
+        reading.notes.append(f"Missing values: {gaps:,} of {values.size:,} ({gaps / values.size:.1%}).")
+    return values, series

@@ -1,0 +1,199 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from user_tables import assert_holds, clean, known_from, long, noted, read, save
+
+from sensorcast.data.clock import Clock
+from sensorcast.errors import UserError
+
+FRAME = clean()
+FREQS = ["min", "5min", "90min", "h", "6h", "D", "B", "7D", "14D", "MS", "ME"]
+ZONES = ["Europe/Berlin", "America/New_York", "Australia/Sydney", "Asia/Kolkata"]
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "%Y/%m/%d %H:%M",
+        "%d.%m.%Y %H:%M:%S",
+        "%d.%m.%y %H.%M",
+        "%m/%d/%Y %I:%M:%S %p",
+        "%d-%b-%y %H:%M",
+        "%B %d, %Y %I %p",
+        "%a %b %d %H:%M:%S %Y",
+        "%Y-%m-%dT%H",
+        "%Y-%m-%d %H:%M:%S.%f",
+        "%Y%m%dT%H%M%S",
+        "%Y%m%d%H",
+        "%Y%m%d%H%M",
+        "%Y年%m月%d日 %H:%M",
+    ],
+)
+def test_spellings_of_dates(tmp_path, spelling):
+    table = read(save(tmp_path, FRAME.to_csv(date_format=spelling)))
+    assert_holds(table, FRAME)
+    assert table.clock == Clock("h")
+
+
+TIMES = FRAME.index
+COLUMNS = {
+    "date and time": {"Date": TIMES.strftime("%d/%m/%Y"), "Time": TIMES.strftime("%H:%M")},
+    "objects": {"Date": TIMES.date, "Time": TIMES.time},
+    "date and hour": {"date": TIMES.strftime("%Y%m%d").astype(int), "hour": TIMES.hour},
+    "parts": {"Year": TIMES.year, "Month": TIMES.month, "Day": TIMES.day, "Hour": TIMES.hour},
+    "unix": {"timestamp": TIMES.as_unit("s").asi8},
+    "unix milliseconds": {"ts": TIMES.as_unit("ms").asi8},
+    "spreadsheet": {"date": np.round(TIMES.as_unit("s").asi8 / 86400 + 25569, 5)},
+    "24:00": {"t": [f"{t - pd.Timedelta('1h'):%Y-%m-%d} {t.hour or 24}:00" for t in TIMES]},
+    "beside another date": {"exported": ["2024-05-01"] * len(TIMES), "when": TIMES},
+}
+
+
+@pytest.mark.parametrize("how", COLUMNS)
+def test_times_in_other_columns(tmp_path, how):
+    frame = pd.concat([pd.DataFrame(COLUMNS[how]), FRAME.reset_index(drop=True)], axis=1)
+    assert_holds(read(frame), FRAME)
+    assert_holds(read(save(tmp_path, frame.to_csv(index=False))), FRAME)
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m", "%b %Y", "%b-%y", "%m/%Y", "%Y%m", "%d/%m/%Y", "%m/%d/%Y", "%Y-%m-15"])
+def test_spellings_of_months(tmp_path, spelling):
+    frame = clean(30, "MS", "2020-01-01")
+    assert_holds(read(save(tmp_path, frame.to_csv(date_format=spelling))), frame)
+
+
+def test_day_and_month_are_asked_about_only_when_both_fit(tmp_path):
+    hours = clean(72, start="2024-02-01")
+    for spelling in ("%d/%m/%Y %H:%M", "%m/%d/%Y %H:%M"):
+        assert_holds(read(save(tmp_path, hours.to_csv(date_format=spelling))), hours)
+    days = clean(10, "D", "2024-01-01")
+    path = save(tmp_path, days.to_csv(date_format="%d/%m/%Y"))
+    with pytest.raises(UserError, match=r"02/01/2024.*--date-order"):
+        read(path)
+    assert_holds(read(path, date_order="dmy"), days)
+    assert read(path, date_order="mdy").clock.freq == "MS"
+    with pytest.raises(UserError, match=r"13/01/2024.*--date-order"):
+        read(save(tmp_path, clean(20, "D", "2024-01-01").to_csv(date_format="%d/%m/%Y")), date_order="mdy")
+
+
+@pytest.mark.parametrize("freq", FREQS)
+@given(
+    zone=st.sampled_from([None, *ZONES]),
+    day=st.integers(0, 800),
+    absent=st.sets(st.integers(1, 58), max_size=12),
+)
+def test_the_step_is_found_despite_absent_rows_and_carries_on(freq, zone, day, absent):
+    frame = clean(63, freq, pd.Timestamp("2022-01-01") + pd.Timedelta(days=day), zone)
+    past = frame[:60].copy()
+    table = read(past.drop(past.index[list(absent)]).sample(frac=1, random_state=day))
+    past.iloc[list(absent)] = np.nan
+    assert table.clock == Clock(freq, zone)
+    assert_holds(table, past)
+    np.testing.assert_array_equal(table.clock.following(table.times[-1], 3), frame.index.to_numpy("datetime64[s]")[60:])
+    assert_holds(read(frame[62:], known_from(table)), frame[62:])
+
+
+@pytest.mark.parametrize("zone", ZONES[:3])
+@pytest.mark.parametrize(("rows", "freq"), [(1500, "4h"), (400, "D")])
+def test_offsets_that_change_keep_the_local_calendar(tmp_path, zone, rows, freq):
+    frame = clean(rows, freq, "2023-01-01", zone)
+    table = read(save(tmp_path, frame.to_csv()))
+    assert_holds(table, frame)
+    np.testing.assert_array_equal(table.clock.wall(table.times), frame.index.tz_localize(None))
+
+
+def test_one_offset_is_a_fixed_zone(tmp_path):
+    frame = clean(tz="Asia/Kolkata")
+    table = read(save(tmp_path, frame.to_csv()))
+    assert_holds(table, frame)
+    assert table.clock.zone == "+05:30"
+    assert str(table.clock.index(table.times)[0]) == "2024-01-12 13:00:00+05:30"
+
+
+@pytest.mark.parametrize("arrange", [lambda f: f, lambda f: f[::-1], long], ids=["wide", "newest first", "long"])
+def test_the_repeated_hour_needs_the_zone(arrange):
+    frame = clean(100, "15min", "2023-10-28 20:00", "Europe/Berlin")
+    local = arrange(frame.tz_localize(None))
+    with pytest.raises(UserError, match=r"2023-10-29 02:00.*--timezone.*--duplicates"):
+        read(local)
+    assert_holds(read(local, timezone="europe/berlin"), frame)
+
+
+def test_the_skipped_hour():
+    frame = clean(30, "h", "2023-03-25 20:00", "Europe/Berlin")
+    assert_holds(read(frame.tz_localize(None), timezone="Europe/Berlin"), frame)
+    assert np.isnan(read(frame.tz_localize(None)).values[:, 0]).nonzero()[0].tolist() == [6]
+    with pytest.raises(UserError, match="2023-03-26 02:00 never came"):
+        read(clean(30, "h", "2023-03-25 20:00"), timezone="Europe/Berlin")
+
+
+def test_steps_that_follow_the_wall_clock_across_a_change():
+    frame = clean(40, "6h", "2023-03-20")
+    table = read(frame.tz_localize("Europe/Berlin"))
+    assert_holds(table, frame)
+    assert_holds(read(frame.tz_localize("Europe/Berlin").tz_convert("UTC")[-2:], known_from(table)), frame[-2:])
+
+
+def test_a_midnight_that_never_came():
+    days = clean(20, "D", "2018-10-25")
+    frame = days.tz_localize("America/Sao_Paulo", nonexistent="shift_forward")
+    assert_holds(read(frame), frame)
+    assert_holds(read(days, timezone="America/Sao_Paulo"), frame)
+
+
+def test_counting_from_a_start_passes_a_clock_change_in_real_time():
+    frame = clean(30, "h", "2023-10-28 20:00", "Europe/Berlin")
+    table = read(frame.reset_index(drop=True), start="2023-10-28 20:00", freq="hourly", timezone="Europe/Berlin")
+    assert_holds(table, frame)
+
+
+@pytest.mark.parametrize(
+    ("said", "freq"), [("15T", "15min"), ("2 hours", "2h"), ("W-WED", "7D"), ("M", "ME"), ("b", "B")]
+)
+def test_spellings_of_freq(said, freq):
+    frame = clean(20, freq, "2024-01-31")
+    assert_holds(read(frame.reset_index(drop=True), start="2024-01-31", freq=said), frame)
+
+
+def test_a_logger_that_strays_by_seconds():
+    jitter = pd.to_timedelta(np.random.default_rng(1).integers(-3, 4, len(FRAME)), "s")
+    table = read(FRAME.set_axis(FRAME.index + jitter))
+    assert_holds(table, FRAME)
+    assert noted(table, "nearest step")
+
+
+def moved(frame, time):
+    return frame.rename(index={frame.index[7]: pd.Timestamp(time)})
+
+
+@pytest.mark.parametrize(
+    ("frame", "options", "message"),
+    [
+        (moved(FRAME, "2201-01-12 20:00"), {}, "2201-01-12 20:00 lies far"),
+        (moved(FRAME, "1970-01-01"), {}, "1970-01-01 00:00 lies far"),
+        (moved(clean(60, "MS", "2020-01-01"), "2201-01-01"), {}, "2201-01-01 00:00 lies far"),
+        (pd.concat([FRAME, clean(start="2030-01-01")]), {}, "longest gap is from 2024-01-15"),
+        (moved(FRAME, "2024-01-12 20:17"), {}, "20:17 falls between .* 1 hour"),
+        (clean(freq="10s"), {}, "10 seconds apart"),
+        (clean(freq="QS"), {}, "a minute to a month"),
+        (FRAME[:1], {}, "only one time"),
+        (FRAME, {"freq": "fortnight"}, "--freq fortnight"),
+        (FRAME, {"timezone": "Berlin"}, "Europe/Berlin"),
+        (FRAME, {"start": "2024-01-01"}, "Leave out --start"),
+        (FRAME.reset_index(), {"time_column": "tme"}, "Did you mean time"),
+        (FRAME.reset_index(), {"time_column": "north"}, "holds no dates"),
+        (FRAME.reset_index(drop=True), {"start": "soon", "freq": "h"}, "--start soon"),
+        (FRAME.reset_index(drop=True), {"start": "2024-01-06", "freq": "B"}, "not on a step"),
+    ],
+)
+def test_mistakes_are_named(frame, options, message):
+    with pytest.raises(UserError, match=message):
+        read(frame, **options)
+
+
+def test_a_long_outage_is_a_gap():
+    table = read(pd.concat([FRAME, clean(start="2024-04-01")]))
+    assert np.isfinite(table.values).sum() == 2 * FRAME.size
+    assert noted(table, "Filled in 1,847 steps")
