@@ -131,6 +131,12 @@ def test_text_gives_back_what_was_written(values, delimiter, date_format, header
     np.testing.assert_array_equal(table.index, frame.index)
 
 
+def test_a_gap_in_the_first_cell_does_not_make_a_header():
+    np.testing.assert_array_equal(read_text_table(b",2\n3,4\n5,6\n"), [[np.nan, 2], [3, 4], [5, 6]])
+    with pytest.raises(ValueError, match="line 3, column 1 holds '#DIV/0!'"):
+        read_text_table(b"# levels\n1,2\n#DIV/0!,4\n5,6\n7,8\n")
+
+
 def test_pems_counts_both_cycles_from_row_0(monkeypatch):
     shrink(monkeypatch, "PEMS03", 2100)
     put("PEMS03", "PEMS03.npz", npz(readings(2100)))

@@ -27,9 +27,9 @@ class _Dtype:
 
 
 class _Array(np.ndarray):
-    def __setstate__(self, state: tuple[Any, ...]) -> None:  # type: ignore[override]
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
         version, shape, dtype, fortran, data = state
-        super().__setstate__((version, shape, dtype.real, fortran, data))  # type: ignore[arg-type]
+        super().__setstate__((version, shape, dtype.real, fortran, data))
 
 
 _NUMPY = {

@@ -55,7 +55,7 @@ def _retrieve(url: str, sha256: str | None, target: Path) -> None:
     try:
         pooch.HTTPDownloader(progressbar=True, timeout=TIMEOUT)(url, str(target), None)
     except requests.HTTPError as error:
-        raise _DownloadError(f"answered {error.response.status_code}") from error
+        raise _DownloadError(f"answered {str(error).partition(' for url')[0]}") from error
     except requests.exceptions.ChunkedEncodingError as error:
         raise _DownloadError("broke off before the end") from error
     except requests.RequestException as error:

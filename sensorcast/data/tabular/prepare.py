@@ -92,7 +92,7 @@ def _up_to_date(name: str, wanted: store.Options | None) -> Panel:
     assert state.panel and state.manifest
     entry, (file, digest) = CATALOGUE[name], next(iter(state.manifest.sources.items()))
     if entry.sha256 and digest != entry.sha256:
-        log.warning("%s comes from a %s whose hash differs from the official file's. Its shape is right.", name, file)
+        log.warning("%s comes from %s, whose hash differs from the official file's. Its shape is right.", name, file)
     return state.panel
 
 

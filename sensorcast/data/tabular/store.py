@@ -45,7 +45,7 @@ def read_manifest(folder: Path) -> Manifest | None:
         fields = read_json(folder / MANIFEST)
         fields |= {"clock": Clock(**fields["clock"]), "options": Options(**fields["options"])}
         fields |= {key: dict(fields[key]) for key in ("sources", "files")}
-        return Manifest(**fields) if fields["format"] == FORMAT and DATA in fields["files"] else None
+        return Manifest(**fields) if fields["format"] == FORMAT and fields["sources"] and fields["files"] else None
     except (ValueError, TypeError, KeyError):
         return None
 
@@ -83,7 +83,7 @@ def save(folder: Path, panel: Panel, options: Options, sources: dict[str, str], 
     scaled /= scaling.std.astype(np.float32)
     np.copyto(scaled, 0, where=~observed)
     arrays = {"values": scaled, "mask": observed, "calendar": panel.calendar, "raw": raw, "times": panel.times}
-    pickles = {DATA: arrays | {"series": np.array(panel.series)}, SCALER: vars(scaling)}
+    pickles: dict[str, object] = {DATA: arrays | {"series": np.array(panel.series)}, SCALER: vars(scaling)}
     if panel.graph is not None:
         pickles[GRAPH] = panel.graph
     elif GRAPH in replaced:

@@ -15,7 +15,8 @@ from charset_normalizer import from_bytes
 from pandas.tseries.api import guess_datetime_format
 
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
-NO_CONTENT = re.compile(r"""[\s,;|"]*$|\s*#""")
+NO_CONTENT = re.compile(r"""[\s,;|"]*$|\s*#(?![A-Z]+[/!?])""")  # a comment, but not #DIV/0!
+GAPS = ("", "nan", "na", "n/a", "null")
 DECIMAL_COMMA = re.compile(r"\d,(?!\d{3}\b)\d")  # 1,234 alone could be a thousand
 
 
@@ -35,12 +36,11 @@ def read_text_table(data: bytes) -> pd.DataFrame:
         row = next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True))
         return [cell.strip() for cell in row]
 
-    width = len(cells(sample[0]))
-    header = _pop_header(lines, cells, width)
+    width, dated = len(cells(sample[0])), _is_date(cells(sample[0])[0])
+    header = _pop_header(lines, cells, width, dated)
     for number, line in lines.items():
         if line.count(delimiter) != width - 1 and (found := len(cells(line))) != width:
             raise ValueError(f"line {number} has {found} cells, and the others have {width}")
-    dated = _is_date(cells(sample[0])[0])
     decimal = "," if delimiter != "," and any(map(DECIMAL_COMMA.search, sample)) else "."
     table = pd.read_csv(
         io.BytesIO("\n".join(lines.values()).encode()),
@@ -64,15 +64,15 @@ def _is_date(cell: str) -> bool:
     return len(re.findall(r"\d+", cell)) > 1 and not NUMBER.fullmatch(cell)
 
 
-def _pop_header(lines: dict[int, str], cells: Callable[[str], list[str]], width: int) -> list[str]:
+def _pop_header(lines: dict[int, str], cells: Callable[[str], list[str]], width: int, dated: bool) -> list[str]:
     """Remove the titles and the header above the first row of data. A header may be numbers, as sensors' ids are."""
     header: list[str] = []
     for number in list(lines)[:50]:
         row = cells(lines[number])
         counting = width > 3 and row == [str(column) for column in range(width)]  # how pandas heads a bare array
-        numbers = [NUMBER.fullmatch(cell) or cell.lower() in ("", "nan") for cell in row[1:]]
-        starts_as_data = _is_date(row[0]) or NUMBER.fullmatch(row[0])
-        if starts_as_data and len(row) == width and 2 * sum(map(bool, numbers)) >= len(numbers) and not counting:
+        numbers = [NUMBER.fullmatch(cell) or cell.lower() in GAPS for cell in row]
+        starts_as_data = _is_date(row[0]) or (numbers[0] and not dated)
+        if starts_as_data and len(row) == width and 2 * sum(map(bool, numbers[1:])) >= width - 1 and not counting:
             return header
         if sum(map(bool, row)) > sum(map(bool, header)):  # titles fill fewer cells
             header = row + [""] * width
