@@ -20,8 +20,8 @@ def periods_before(wall: np.ndarray, period: str, lags: np.ndarray) -> np.ndarra
     return np.minimum(earlier.astype("datetime64[D]") + (day - month), last_day) + (wall - day)
 
 
-def fold(times: np.ndarray, clock: Clock, period: str, lags: np.ndarray) -> np.ndarray:
-    """(step, lag): the step that lies `lag` periods before each step; negative before the record begins.
+def fold(times: np.ndarray, clock: Clock, period: str, lags: np.ndarray, first: int = 0) -> np.ndarray:
+    """(step, lag): the step `lag` periods before each step from `first` on; negative before the record begins.
 
     A row starts at that step and runs on in real time, so it crosses New Year and 29 February like any other window.
     """
@@ -30,12 +30,12 @@ def fold(times: np.ndarray, clock: Clock, period: str, lags: np.ndarray) -> np.n
     if PERIODS[period] < clock.seconds:
         raise UserError(f"Steps of {clock.freq} cannot be folded by {period}. Choose a longer period.")
     wall = np.maximum.accumulate(clock.wall(times))  # sorted even where clocks go back
-    earlier = periods_before(wall, period, lags)
+    earlier = periods_before(wall[first:], period, lags)
     if clock.seconds >= 28 * DAY:
         earlier += np.timedelta64(1, "D")  # so that a month's end on 28 February finds one on the 29th
     steps = np.searchsorted(wall, earlier, side="right") - 1
     before = (earlier - wall[0]).astype(np.int64) // clock.seconds
-    return np.where(lags == 0, np.arange(len(times))[:, None], np.where(steps < 0, before, steps))
+    return np.where(lags == 0, np.arange(first, len(times))[:, None], np.where(steps < 0, before, steps))
 
 
 def year_positions(times: np.ndarray, first_year: int) -> np.ndarray:

@@ -80,4 +80,6 @@ def table_panel(
     calendar = (clock.calendar(times) if calendar is None else calendar).astype(np.int64)
     mark = fingerprint(values, calendar, times, np.array(series))
     observed = np.ascontiguousarray(observed)
-    return Panel(name, values[None], observed[None], times, calendar, clock, series, mark, graph=graph, synthetic=synthetic)
+    return Panel(
+        name, values[None], observed[None], times, calendar, clock, series, mark, graph=graph, synthetic=synthetic
+    )

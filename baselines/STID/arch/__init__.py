@@ -1,0 +1,3 @@
+from .stid import STID
+
+__all__ = ["STID"]

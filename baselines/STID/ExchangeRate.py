@@ -1,0 +1,5 @@
+"""STID on ExchangeRate, as in the release."""
+
+from sensorcast.baselines.STID.recipe import long_horizon
+
+CFG = long_horizon("ExchangeRate")

@@ -1,0 +1,89 @@
+"""Which windows train, validate and test. A window is known by its site and its *origin*, the first step forecast."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sensorcast.data.panel import Panel
+from sensorcast.errors import UserError
+
+WORDS = {"train": "training", "val": "validation", "test": "test"}
+
+
+@dataclass(frozen=True)
+class Split:
+    start: int  # nothing before this step is seen
+    fitted: int  # statistics are fitted on steps [start, fitted)
+    edges: tuple[int, int, int]  # the first step that validation forecasts, the first that test does, and the end
+    overlap: bool | str
+    input_len: int
+
+    def origins(self, part: str, output_len: int) -> range:
+        index = list(WORDS).index(part)
+        first, stop = (self.start, *self.edges)[index : index + 2]
+        if part == "train" or self.overlap is False:
+            first += self.input_len
+        if part == "test" or self.overlap in (False, "inputs"):
+            stop -= output_len - 1
+        origins = range(max(first, self.input_len), min(stop, self.edges[-1] - output_len + 1))
+        if not origins:
+            raise UserError(
+                f"The {WORDS[part]} period has no window of {self.input_len} steps in and {output_len} out: the data "
+                f"has {self.edges[-1]} steps. Shorten the lengths, change the split or give more data."
+            )
+        return origins
+
+
+def step_at(panel: Panel, date: Any, key: str) -> int:
+    """The first step at or after a date on the data's own clock. A bare year means its New Year."""
+    try:
+        when = pd.Timestamp(str(date)).tz_localize(None).to_datetime64()
+    except ValueError as error:
+        raise UserError(f"DATASET.PARAM.{key} takes dates such as '2022-01-01', not {date!r}.") from error
+    return int(np.searchsorted(np.maximum.accumulate(panel.clock.wall(panel.times)), when))
+
+
+def make_split(
+    panel: Panel,
+    lengths: tuple[int, int],
+    ratios: Sequence[float],
+    dates: Sequence[Any] | None,
+    overlap: bool | str,
+    start: Any = None,
+) -> Split:
+    first, steps = 0 if start is None else step_at(panel, start, "history_start"), panel.steps
+    if dates is not None:
+        if len(dates) not in (2, 3):
+            raise UserError("DATASET.PARAM.split_dates takes the starts of validation and test, and perhaps an end.")
+        val, test, end = (*(step_at(panel, date, "split_dates") for date in dates), steps)[:3]
+        return Split(first, val, (val, test, end), overlap, lengths[0])
+    if overlap == "windows":
+        windows = steps - sum(lengths) + 1
+        val = lengths[0] - 1 + round(windows * ratios[0])
+        test = val + round(windows * ratios[1])
+    else:
+        val = int(steps * ratios[0])
+        test = val + int(steps * ratios[1])
+    late = int(overlap is not False)  # the release's first validation window forecasts from one step past the edge
+    return Split(first, val, (val + late, test + late, steps), overlap, lengths[0])
+
+
+class WindowIndex:
+    """Numbers the windows of a split, site by site, without listing them."""
+
+    def __init__(self, origins: range, bounds: np.ndarray) -> None:
+        """`bounds` is (site, 2): each site's own first origin, and the one after its last."""
+        self.origins = origins
+        first, stop = np.clip(-((origins.start - bounds.T) // origins.step), 0, len(origins))
+        self._first, self._edges = first, np.concatenate([[0], np.cumsum(np.maximum(stop - first, 0))])
+
+    def __len__(self) -> int:
+        return int(self._edges[-1])
+
+    def locate(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The site and origin of each window."""
+        site = np.searchsorted(self._edges, numbers, side="right") - 1
+        return site, self.origins.start + (self._first[site] + numbers - self._edges[site]) * self.origins.step

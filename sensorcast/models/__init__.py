@@ -1,0 +1,1 @@
+"""Building and calling any model: ours, BasicTS's, a plain reference or a user's own."""

@@ -1,0 +1,129 @@
+"""Everything that one run is made of, checked before anything is written."""
+
+import hashlib
+import json
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from sensorcast.config.code import describe
+from sensorcast.config.schema import Config
+from sensorcast.data.batches import Batches
+from sensorcast.data.panel import Panel
+from sensorcast.data.statistics import Scaling
+from sensorcast.data.task import Task
+from sensorcast.errors import UserError
+from sensorcast.metrics.masked import find_metric
+from sensorcast.models.building import build_model
+from sensorcast.models.calling import HISTORY_KEYS, call_model, fields_of
+from sensorcast.runners.ranks import Ranks
+from sensorcast.runs import FORMAT, slug
+
+# These never change the weights that an epoch ends with, so changing them continues a run.
+FREE_KEYS = (
+    "DESCRIPTION",
+    "GPU_NUM",
+    "DATASET.PARAM.path",
+    "TRAIN.NUM_EPOCHS",
+    "TRAIN.CKPT_SAVE_DIR",
+    "VAL.DATA.",
+    "TEST.",
+    "EVAL.",
+)
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(describe(value, versions=True), sort_keys=True).encode()).hexdigest()[:12]
+
+
+def model_name(config: Config) -> str:
+    arch = config["MODEL.ARCH"]
+    return config["MODEL.NAME"] or (arch.rpartition(":")[2] if isinstance(arch, str) else arch.__name__)
+
+
+class Job:
+    def __init__(
+        self, config: Config, panel: Panel, chained: bool, device: torch.device, scaling: Scaling | None = None
+    ) -> None:
+        self.config, self.device, self.ranks, self.name = config, device, Ranks(), model_name(config)
+        self.task = task = Task(config, panel, chained)
+        self.scaling = scaling or task.scaling
+        self.loss = find_metric(config["TRAIN.LOSS"])
+        self.metrics = {name: find_metric(function) for name, function in config["METRICS.FUNCS"].items()}
+        torch.manual_seed(config["ENV.SEED"])
+        np.random.seed(config["ENV.SEED"])
+        features = config["MODEL.FORWARD_FEATURES"]
+        self.model = build_model(config["MODEL.ARCH"], config["MODEL.PARAM"], task.shape, panel.graph, features).to(
+            device
+        )
+        self.fields = fields_of(self.model)
+        for field, key in HISTORY_KEYS.items():
+            if field in self.fields and not config[key]:
+                raise UserError(f"{self.name} asks for `{field}`, which needs {key}. Set it.")
+        if "history" in self.fields or task.framing.stacked:
+            task.windows.row_origins(np.zeros(0, int))  # refuses a period shorter than a step
+        if config["EVAL.MEMBERS"] > 1 and "history" not in self.fields:
+            raise UserError(f"EVAL.MEMBERS anchors members on different past periods, and {self.name} reads none.")
+        if config["MODEL.SETUP_GRAPH"]:  # some models make their parameters on the first call
+            batch = self.batches.inputs(*task.index("train").locate(np.zeros(2, int)), self.fields)
+            call_model(self.model.eval(), batch, task.framing.output_len)
+        self.best_file = f"{slug(self.name)}_best_val_{slug(config['METRICS.TARGET'])}.pt"
+
+    @cached_property
+    def batches(self) -> Batches:
+        return Batches(self.task.panel, self.task.windows, self.scaling, self.device)
+
+    @cached_property
+    def identity(self) -> str:
+        """Equal for two jobs only if one may take up the other's checkpoints."""
+        settings = {key: value for key, value in self.config.items() if not key.startswith(FREE_KEYS)}
+        settings["TRAIN.DATA.BATCH_SIZE"] *= self.ranks.size
+        return digest([settings, self.task.panel.fingerprint, self.task.panel.graph])
+
+    def protocol(self, part: str) -> dict[str, Any]:
+        """What must be equal for two runs' scores to be ranked together."""
+        config, task = self.config, self.task
+        length = task.framing.output_len * config["EVAL.ROUNDS"]
+        origins = task.split.origins(part, length)[:: config["TEST.STRIDE"]]
+        return {
+            "data": task.panel.fingerprint[:16],
+            "origins": [origins.start, origins[-1], origins.step],
+            "horizon": length,
+            "null": task.framing.null,
+            "filled": task.framing.filled,
+            "units": "data" if config["SCALER.PARAM.rescale"] else f"scaled {digest(self.scaling.std.round(9))}",
+        }
+
+    def facts(self) -> dict[str, Any]:
+        """The content of `run.json`."""
+        task, panel = self.task, self.task.panel
+        places = (
+            panel.stations and np.where(np.isnan(panel.stations.coordinates), None, panel.stations.coordinates).tolist()
+        )  # type: ignore[call-overload]
+        return {
+            "format": FORMAT,
+            "name": self.name,
+            "identity": self.identity,
+            "checkpoint": self.best_file,
+            "parameters": sum(parameter.numel() for parameter in self.model.parameters()),
+            "quantiles": bool(getattr(self.model, "gives_quantiles", False)),
+            "data": {
+                "name": panel.name,
+                "fingerprint": panel.fingerprint,
+                "synthetic": panel.synthetic,
+                "steps": panel.steps,
+                "first_time": str(panel.times[0]),
+                "last_time": str(panel.times[-1]),
+            },
+            "split": asdict(task.split),
+            "clock": asdict(panel.clock),
+            "shape": asdict(task.shape),
+            "framing": asdict(task.framing),
+            "config": describe(self.config),
+            "series": panel.series,
+            "stations": panel.stations and {"ids": panel.stations.ids, "coordinates": places},
+            "scaling": {name: values.tolist() for name, values in asdict(self.scaling).items()},
+        }

@@ -1,0 +1,97 @@
+"""The optimiser, its schedule and the running average of the weights."""
+
+import inspect
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import Tensor, nn, optim
+
+from sensorcast.config.code import resolve
+from sensorcast.config.schema import Config
+from sensorcast.errors import UserError, unknown
+
+
+@dataclass
+class WarmupCosine:
+    """One cycle over the whole run, set at every step. It has no state, so it resumes exactly."""
+
+    optimizer: optim.Optimizer
+    warmup: float = 0.1  # the share of the run spent rising
+    floor: float = 0.02  # the last rate, as a share of the highest
+
+    def __post_init__(self) -> None:
+        self.peaks = [float(group["lr"]) for group in self.optimizer.param_groups]
+
+    def set_progress(self, done: float) -> None:
+        falling = max(done - self.warmup, 0) / max(1 - self.warmup, 1e-9)
+        factor = done / self.warmup if done < self.warmup else (1 + math.cos(math.pi * falling)) / 2
+        for group, peak in zip(self.optimizer.param_groups, self.peaks, strict=True):
+            rate = peak * (self.floor + (1 - self.floor) * factor)
+            group["lr"] = group["lr"].fill_(rate) if isinstance(group["lr"], Tensor) else rate
+
+
+def _build(key: str, config: Config, library: ModuleType, first: Any, extras: Mapping[str, Any]) -> Any:
+    kind, given = resolve(config[f"{key}.TYPE"]), config[f"{key}.PARAM"]
+    if isinstance(kind, str):
+        known = {name: item for name, item in vars(library).items() if isinstance(item, type) and name[0] != "_"}
+        known |= {"WarmupCosine": WarmupCosine} if library is optim.lr_scheduler else {}
+        if kind not in known:
+            raise unknown(f"{key}.TYPE", kind, known)
+        kind = known[kind]
+    names = inspect.signature(kind).parameters
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in names.values()):
+        for name in given.keys() - names.keys():
+            raise unknown("config key", f"{key}.PARAM.{name}", (f"{key}.PARAM.{known}" for known in names))
+    try:
+        return kind(first, **{**{name: value for name, value in extras.items() if name in names}, **given})
+    except (TypeError, ValueError) as error:
+        raise UserError(f"{key}.PARAM does not suit {kind.__name__}: {error}") from error
+
+
+def build_optimizer(config: Config, parameters: list[nn.Parameter], device: torch.device) -> optim.Optimizer:
+    graphed = config["TRAIN.CUDA_GRAPH"] and device.type == "cuda"
+    adam = config["TRAIN.OPTIM.TYPE"] in ("Adam", "AdamW") and "foreach" not in config["TRAIN.OPTIM.PARAM"]
+    extras = {"fused": True} if adam and all(p.is_floating_point() for p in parameters) else {}
+    # A model with nothing to learn still needs an optimiser for BasicTS's hooks.
+    held = parameters or [nn.Parameter(torch.zeros(1, device=device))]
+    optimizer = _build("TRAIN.OPTIM", config, optim, held, extras | {"capturable": graphed})
+    for group in optimizer.param_groups if graphed else ():
+        group["lr"] = torch.tensor(group["lr"], device=device)  # a captured step reads the rate from the device
+    return optimizer
+
+
+def build_schedule(config: Config, optimizer: optim.Optimizer) -> Any:
+    if config["TRAIN.LR_SCHEDULER.TYPE"] is None:
+        return None
+    return _build("TRAIN.LR_SCHEDULER", config, optim.lr_scheduler, optimizer, {})
+
+
+class Average:
+    """An exponential average of the weights, which is what gets validated and kept. A decay of 0 turns it off."""
+
+    def __init__(self, parameters: list[nn.Parameter], decay: float) -> None:
+        self.live, self.decay = [p.data for p in parameters] if decay else [], decay
+        self.weights = [weight.clone() for weight in self.live]
+
+    def update(self, step: int) -> None:
+        if self.live:  # early on it forgets faster, so that the first weights do not linger
+            torch._foreach_lerp_(self.weights, self.live, 1 - min(self.decay, step / (step + 9)))
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        kept = [weight.clone() for weight in self.live]
+        copy_all(self.live, self.weights)
+        try:
+            yield
+        finally:
+            copy_all(self.live, kept)
+
+
+def copy_all(targets: list[Tensor], sources: list[Tensor]) -> None:
+    for target, source in zip(targets, sources, strict=True):
+        target.copy_(source)

@@ -1,0 +1,64 @@
+"""The processes that share a job under `torchrun`. With one process every method is a no-op."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, distributed, nn
+
+
+class Ranks:
+    def __init__(self) -> None:
+        self.rank, self.size = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+        self.local = int(os.environ.get("LOCAL_RANK", 0))
+        self.first = self.rank == 0
+
+    def join(self, device: torch.device) -> None:
+        if self.size > 1:
+            distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+
+    def leave(self) -> None:
+        if self.size > 1 and distributed.is_initialized():
+            distributed.destroy_process_group()
+
+    def wait(self) -> None:
+        if self.size > 1:
+            distributed.barrier()
+
+    def add_up(self, tensors: Iterable[Tensor]) -> None:
+        """Replace each tensor by its sum over the ranks."""
+        if self.size > 1:
+            for tensor in tensors:
+                distributed.all_reduce(tensor)
+
+    def from_first(self, value: Any) -> Any:
+        box = [value]
+        if self.size > 1:
+            distributed.broadcast_object_list(box)
+        return box[0]
+
+    def share_buffers(self, model: nn.Module) -> None:
+        if self.size > 1:
+            for buffer in model.buffers():
+                distributed.broadcast(buffer, 0)
+
+    def weight(self, count: Tensor) -> Tensor:
+        """What a rank's mean loss must be multiplied by for the ranks' average to be the mean over all their targets."""
+        total = count.clone()
+        self.add_up([total])
+        return count * self.size / total.clamp(min=1)
+
+    def average_gradients(self, parameters: list[nn.Parameter]) -> None:
+        """One message for all of them. A parameter that no rank used keeps no gradient, as in one process."""
+        if self.size == 1:
+            return
+        grads = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
+        real = [torch.view_as_real(grad) if grad.is_complex() else grad for grad in grads]
+        flat = torch.cat([*(x.flatten() for x in real), real[0].new_tensor([p.grad is not None for p in parameters])])
+        self.add_up([flat])
+        *parts, used = (flat / self.size).split([*(x.numel() for x in real), len(real)])
+        for index, (parameter, grad, x, part) in enumerate(zip(parameters, grads, real, parts, strict=True)):
+            x.copy_(part.view_as(x))
+            if parameter.grad is None and used[index]:
+                parameter.grad = grad

@@ -1,0 +1,150 @@
+"""A run's final scores, and the arrays that `compare` and `report` read."""
+
+import logging
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from tabulate import tabulate
+
+from sensorcast.data.splits import WORDS, WindowIndex
+from sensorcast.files import atomic, read_json, write_json
+from sensorcast.metrics.calibration import Calibration, quantiles
+from sensorcast.metrics.ensemble import Ensemble
+from sensorcast.metrics.errors import EVERY, Breakdown, Errors
+from sensorcast.metrics.extremes import Extremes
+from sensorcast.metrics.probabilistic import Histograms, Intervals
+from sensorcast.runners.job import Job
+from sensorcast.runners.saving import SavedForecasts
+from sensorcast.runners.scoring import ANGLE, Scorer
+from sensorcast.runs import CALIBRATION, SCORES, save_arrays
+
+log = logging.getLogger("sensorcast")
+EXAMPLE_WINDOWS, EXAMPLE_SERIES = 3, 5
+SHOWN = ("MAE", "MSE", "circular_MAE", "SEDI_90", "SEDI_99.5", "CRPS", "coverage_80", "best_member_MAE")
+
+
+class Results:
+    def __init__(self, job: Job, folder: Path) -> None:
+        self.job, self.folder, self.scorer, self.panel = job, folder, Scorer(job, final=True), job.task.panel
+        self.calibration: Calibration | None = None
+        if getattr(job.model, "gives_quantiles", False):
+            histograms = self._histograms()
+            self.scorer.sweep("val", self._index("val"), [histograms])
+            self.calibration = histograms.calibration()
+            if job.ranks.first:
+                save_arrays(folder / CALIBRATION, **asdict(self.calibration))
+
+    def _index(self, part: str) -> WindowIndex:
+        return self.job.task.index(part, self.job.config["TEST.STRIDE"], self.scorer.rounds)
+
+    def _histograms(self) -> Histograms:
+        groups = len(self.panel.series) if self.panel.stations else 1
+        return Histograms(groups, self.job.task.thresholds, self.scorer.scaler.std)
+
+    def _tallies(self, part: str, index: WindowIndex) -> dict[str, Any]:
+        scorer, sample = self.scorer, self.scorer.outcome(index, np.zeros(1, int))
+        tallies: dict[str, Any] = {"breakdown": Breakdown(len(index.origins), len(self.panel.values), scorer.unit)}
+        if self.panel.stations:
+            tallies["extremes"] = Extremes(scorer.leads, self.job.task.thresholds, scorer.scaler.std)
+        if self.calibration:
+            tallies |= {"histograms": self._histograms(), "intervals": Intervals(self.calibration, scorer.unit)}
+        if sample.members is not None:
+            tallies["ensemble"] = Ensemble(scorer.unit)
+        if self.job.config["EVAL.SAVE_RESULTS"]:
+            tallies["saved"] = SavedForecasts(self.folder / f"{part}_results", scorer, index, sample)
+        return tallies
+
+    def _variable(self, errors: Errors, tallies: dict[str, Any], series: int, lead: Any = EVERY) -> dict[str, Any]:
+        """One station variable's scores, in physical units. A direction has no extremes."""
+        angle = self.panel.series[series] == ANGLE
+        names = ("MAE", "MSE", "circular_MAE") if angle else ("MAE", "MSE")
+        scores = {name: errors.score(name, lead, series, physical=True) for name in names}
+        return scores if angle else scores | tallies["extremes"].scores(lead, series)
+
+    def _uncertainty(self, tallies: dict[str, Any], series: int | None) -> dict[str, Any]:
+        scores: dict[str, Any] = {}
+        for name in ("ensemble", "intervals"):
+            if name in tallies:
+                scores |= tallies[name].scores(EVERY if series is None else series, physical=series is not None)
+        warned = self.panel.stations is None if series is None else self.panel.series[series] != ANGLE
+        if self.calibration and warned:
+            scores |= tallies["histograms"].warning_scores(self.calibration, series or 0)
+        return scores
+
+    def score(self, part: str) -> dict[str, Any]:
+        started, index = time.time(), self._index(part)
+        tallies = self._tallies(part, index)
+        try:
+            errors, scores = self.scorer.measure(part, index, list(tallies.values()))
+            if "saved" in tallies:
+                tallies["saved"].finish()
+        finally:
+            if "saved" in tallies:
+                tallies["saved"].discard()
+        scores["overall"] |= self._uncertainty(tallies, None)
+        if self.panel.stations:
+            scores["variables"] = {
+                name: self._variable(errors, tallies, series) | self._uncertainty(tallies, series)
+                for series, name in enumerate(self.panel.series)
+            }
+        if self.job.ranks.first:
+            self._write(part, index, errors, tallies)
+            record = {"protocol": self.job.protocol(part), "windows": len(index), "seconds": time.time() - started}
+            earlier = read_json(self.folder / SCORES) if (self.folder / SCORES).exists() else {}
+            write_json(self.folder / f"{part}_metrics.json", scores)
+            write_json(self.folder / SCORES, earlier | {part: record})
+            log.info("%s", self._table(part, scores))
+        return scores
+
+    def _write(self, part: str, index: WindowIndex, errors: Errors, tallies: dict[str, Any]) -> None:
+        arrays = {name: errors[name] for name in ("absolute", "squared", "count")}
+        arrays |= {name: tallies["breakdown"][name] for name in ("by_origin", "by_site")}
+        arrays |= {"unit": errors.unit, "origin_times": self.panel.times[np.array(index.origins)]}
+        if self.calibration:
+            arrays |= tallies["histograms"].curves(self.calibration)
+        save_arrays(self.folder / f"{part}_errors.npz", **arrays)
+        save_arrays(self.folder / f"{part}_examples.npz", **self._examples(index, errors))
+        if self.panel.stations:
+            rows = [
+                {"variable": name, "lead": lead + 1, **self._variable(errors, tallies, series, lead)}
+                for series, name in enumerate(self.panel.series)
+                for lead in range(self.scorer.leads)
+            ]
+            with atomic(self.folder / f"{part}_by_lead.csv") as scratch:
+                pd.DataFrame(rows).to_csv(scratch, index=False, float_format="%.6g")
+
+    def _examples(self, index: WindowIndex, errors: Errors) -> dict[str, np.ndarray]:
+        """Evenly spaced windows, for series from the worst to the best. Gaps are NaN."""
+        batches, windows = self.job.batches, self.job.task.windows
+        numbers = np.unique((np.arange(EXAMPLE_WINDOWS) + 0.5) * len(index) // EXAMPLE_WINDOWS).astype(int)
+        (site, origin), outcome = index.locate(numbers), self.scorer.outcome(index, numbers)
+        order = np.argsort(-(errors["absolute"] / errors.unit).sum(0) / errors["count"].sum(0).clip(1))
+        picks = np.unique(np.linspace(0, len(order) - 1, EXAMPLE_SERIES).round().astype(int))
+        series = np.arange(len(order)) if self.panel.stations else order[picks]
+        found = {"prediction": outcome.prediction, "targets": outcome.targets.where(outcome.mask, np.nan)}
+        cells = windows.cells(site, origin, set(self.job.fields) & {"history"}, origin)
+        for name, where in cells.items():
+            scaled, mask = batches.read(where)
+            found[name] = batches.scaler.undo(scaled).where(mask, np.nan)
+        found["inputs"] = found["inputs"][:, -windows.framing.lookback :]
+        if self.calibration and outcome.spread is not None:
+            at = self.calibration.at([0.1, 0.9]).to(self.job.device)
+            found["low"], found["high"] = quantiles(outcome.prediction, outcome.spread, at)
+        steps = (origin[:, None] + np.arange(-windows.framing.lookback, self.scorer.leads)).clip(0)
+        labels = {"site": site, "series": series, "times": self.panel.times[steps]}
+        return labels | {name: x.cpu().numpy()[..., series] for name, x in found.items()}
+
+    def _table(self, part: str, scores: dict[str, Any]) -> str:
+        rows = scores.get("variables") or scores
+        wanted = SHOWN if self.panel.stations else (*self.job.metrics, *SHOWN[5:])
+        names = [name for name in dict.fromkeys(wanted) if any(name in row for row in rows.values())]
+        body = [[label, *(row.get(name, "") for name in names)] for label, row in rows.items()]
+        units = "" if self.panel.stations or self.scorer.rescale else ", on scaled values"
+        title = (
+            f"{self.job.name} on {self.panel.name}{' (synthetic data)' * self.panel.synthetic}, {WORDS[part]}{units}"
+        )
+        return f"{title}\n{tabulate(body, ['', *names], floatfmt='.4f', missingval='undefined')}"

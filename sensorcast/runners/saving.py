@@ -1,0 +1,49 @@
+"""Streaming a split's forecasts to `.npy` files, in the units that they were scored in."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from sensorcast.data.splits import WindowIndex
+from sensorcast.errors import UserError
+from sensorcast.files import make_folder
+from sensorcast.metrics.tally import Outcome, Tally
+from sensorcast.runners.scoring import Scorer
+
+
+class SavedForecasts(Tally):
+    """Each rank writes its own rows, by position: mapped pages would count as memory held."""
+
+    def __init__(self, folder: Path, scorer: Scorer, index: WindowIndex, sample: Outcome) -> None:
+        super().__init__(scorer.job.device)
+        self.folder, self.scorer, self.ranks, self.index = folder, scorer, scorer.job.ranks, index
+        self.draft = make_folder(folder.with_name(f".partial-{folder.name}"))
+        arrays = self._arrays(sample)
+        for name, array in arrays.items() if self.ranks.first else ():
+            np.lib.format.open_memmap(self.draft / f"{name}.npy", "w+", array.dtype, (len(index), *array.shape[1:]))
+        self.ranks.wait()
+        self.offsets = {name: np.load(self.draft / f"{name}.npy", mmap_mode="r").offset for name in arrays}
+
+    def _arrays(self, outcome: Outcome) -> dict[str, np.ndarray]:
+        arrays = {name: x.cpu().numpy() for name, x in self.scorer.in_scoring_units(outcome).items()}
+        site, origin = self.index.locate(outcome.number + np.arange(len(outcome.site)))
+        return arrays | {"site": site, "origin_time": self.scorer.job.task.panel.times[origin]}
+
+    def add(self, outcome: Outcome) -> None:
+        try:
+            for name, array in self._arrays(outcome).items():
+                with (self.draft / f"{name}.npy").open("r+b") as file:
+                    file.seek(self.offsets[name] + outcome.number * array[:1].nbytes)
+                    file.write(array.tobytes())
+        except OSError as error:
+            raise UserError(f"Cannot write {self.folder}: {error.strerror}. Choose another place.") from error
+
+    def finish(self) -> None:
+        if self.ranks.first:
+            for path in self.draft.iterdir():
+                path.replace(make_folder(self.folder) / path.name)
+
+    def discard(self) -> None:
+        if self.ranks.first:
+            shutil.rmtree(self.draft, ignore_errors=True)
