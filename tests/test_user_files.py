@@ -41,6 +41,7 @@ SAVED = {
     "totals": CSV + "Total,1,2,3\nSource: our meters\n",
     "unlabelled totals": CSV + ",1,2,3\n",
     "spaced names": " Time , north ,south  ,Zu\u0308rich\n" + BODY,
+    "padded name": CSV.replace("north", "north\0"),
     "closing delimiter": CSV.replace("\n", ",\n"),
     "pandas index": FRAME.reset_index().to_csv(),
     "pandas index twice": FRAME.reset_index().reset_index(names="Unnamed: 0").to_csv(),

@@ -83,6 +83,7 @@ def test_gaps_are_not_another_step():
         ("MS", clean(3, "7D", "2024-01-01 13:00"), "1 week apart.*1 month"),
         ("h", clean(9, "h", "2024-03-01 10:30"), "10:30 falls between the run's steps"),
         ("7D", clean(1, "7D", "2024-03-04 13:00"), "a step falls on 2024-03-01"),
+        ("MS", clean(3, "ME"), "01-31 13:00 falls between"),
         ("B", clean(9, "D"), "2024-01-13 13:00 falls between"),
     ],
 )

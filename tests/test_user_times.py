@@ -197,3 +197,21 @@ def test_a_long_outage_is_a_gap():
     table = read(pd.concat([FRAME, clean(start="2024-04-01")]))
     assert np.isfinite(table.values).sum() == 2 * FRAME.size
     assert noted(table, "Filled in 1,847 steps")
+
+
+def test_a_placeholder_date_is_refused_before_it_meets_a_zone(tmp_path):
+    with pytest.raises(UserError, match="9999-12-31 23:00 lies far"):
+        read(save(tmp_path, FRAME.to_csv() + "9999-12-31 23:00,1,2,3\n"), timezone="America/Chicago")
+
+
+@pytest.mark.parametrize("freq", ["MS", "ME"])
+def test_months_dated_by_a_business_day(freq):
+    frame, dated = clean(30, freq, "2024-01-01"), clean(30, "B" + freq, "2024-01-01")
+    table = read(dated)
+    assert_holds(table, frame)
+    assert_holds(read(dated[5:6], known_from(table)), frame[5:6])
+
+
+def test_a_time_of_day_in_a_daily_table_is_not_its_clock():
+    frame = clean(20, "D", "2024-01-01")
+    assert_holds(read(frame.assign(sunrise="07:15").reset_index()), frame)

@@ -151,3 +151,14 @@ def test_kinds_of_frames():
         FRAME.set_axis(FRAME.index.astype(str)),
     ):
         assert_holds(read(frame), FRAME)
+
+
+def test_a_misspelt_id_is_pointed_out():
+    rows = long(FRAME)
+    rows.loc[5, "meter"] = "north."
+    assert noted(read(rows), "misspelt: 'north.'")
+
+
+def test_columns_of_other_types():
+    assert_holds(read(FRAME.assign(tags=[["a"]] * len(FRAME), open=True)), FRAME)
+    assert_holds(read(long(FRAME).convert_dtypes(dtype_backend="pyarrow")), FRAME)

@@ -73,15 +73,18 @@ class Ruler:
     def astray(self, times: np.ndarray) -> np.ndarray:
         """Which times are too far from any step to be moved there."""
         numbers = self.number(times)
-        if self.clock.freq == "MS" and not month_ends(times // DAY).all():
-            # A month may be dated by any of its days, but by only one.
-            order = np.argsort(times)
-            astray = np.zeros(len(times), bool)
-            astray[order[1:]] = (np.diff(numbers[order]) == 0) & (np.diff(times[order]) > 3600)
-            return astray
+        distance = abs(times - self.time(numbers))
         # Daily rows move by an hour when they were stamped in another zone than the one they follow.
         slack = 3600 if self.clock.seconds >= DAY else max(JITTER, min(self.clock.seconds // 50, 120))
-        return abs(times - self.time(numbers)) > slack
+        if self.clock.freq not in MONTHLY:
+            return distance > slack
+        # A month may be dated by any of its days, but by only one, and its end does not stand for its start.
+        ends = month_ends(times // DAY)
+        astray = ~ends if self.clock.freq == "ME" else np.full(len(times), ends.all())
+        astray = (distance > slack) & (astray | ((distance + slack) % DAY > 2 * slack))
+        order = np.argsort(times)
+        astray[order[1:]] |= (np.diff(numbers[order]) == 0) & (np.diff(times[order]) > slack)
+        return astray
 
 
 def choose_clock(stamps: Stamps, reading: Reading) -> tuple[Clock, Stamps]:
@@ -135,11 +138,12 @@ def place(stamps: Stamps, series: np.ndarray | None, width: int, reading: Readin
     moved = int(np.count_nonzero(ruler.time(numbers) != times))
     astray = ruler.astray(times) if moved else np.zeros(0, bool)
     if known and (astray.any() or _is_coarser(distinct)):
-        _refuse_other_step(np.unique(stamps.wall), clock, astray.any())
+        _refuse_other_step(np.unique(stamps.wall), clock, bool(astray.any()))
     if astray.any():
         raise _off_grid(stamps.wall[astray], ruler, int(times[astray][0]), reading)
     if moved:
-        reading.notes.append(f"Moved {count(moved, 'time')} to the nearest step.")
+        advice = " If the rows follow a local calendar, give --timezone." if by_calendar == "UTC" else ""
+        reading.notes.append(f"Moved {count(moved, 'time')} to the nearest step.{advice}")
 
     check_shape(int(distinct[-1] - distinct[0]) + 1, width)
     grid = ruler.time(np.arange(distinct[0], distinct[-1] + 1))

@@ -14,7 +14,7 @@ PROBED = 24  # columns that are looked at; a table's shape shows in its first fe
 
 _NUMBER = re.compile(r"[-+(\u2212$€£]{0,2}[.,]?\d(?:[\d.,']|[ \xa0\u202f]\d{3})*(?:[eE][-+]?\d+)?[-)]? ?[%€]?")
 _UNIT = re.compile(
-    r"[(\[].*[)\]]|.*[%°/²³].*|[kmµg]?(wh?|v|a|g|m|l|s|hz|pa|bar)|hpa|units?|text|eur|usd", re.IGNORECASE
+    r"[(\[].*[)\]]|.*[%°/²³].*|[kmµg]?(wh?|v|a|g|m|l|s|hz|pa|bar)|hpa|deg ?[cf]|utc|units?|text|eur|usd", re.IGNORECASE
 )
 
 
@@ -94,16 +94,16 @@ def _numbers_are_names(rows: list[list[str]]) -> bool:
 
 def _names(above: list[list[str]], key: int, first: list[str]) -> tuple[list[str] | None, list[list[str]]]:
     """The names, and the rows they came from. Titles, group names and units fill fewer cells, or repeat."""
-    width = len(first)
+    width = max(at for at, cell in enumerate(first) if cell.strip()) + 1
 
-    def merit(at: int) -> tuple[bool, int, int, int]:
-        cells = [cell.strip() for cell in above[at][:width]]
+    def merit(at: int) -> tuple[bool, bool, int, int, int]:
+        cells = [cell.strip() for cell in above[at][: len(first)]]
         distinct = set(cells) - {""}
-        timed = len(distinct) > 1 and key < len(cells) and suggests_time(cells[key])
-        return timed, len(distinct), -sum(bool(_UNIT.fullmatch(cell)) for cell in cells), at
+        timed = len(distinct) > 1 and key < len(cells) and suggests_time(cells[key]) and not _UNIT.fullmatch(cells[key])
+        return timed, any(cells[width - 1 :]), len(distinct), -sum(bool(_UNIT.fullmatch(cell)) for cell in cells), at
 
     best = max(range(len(above)), key=merit, default=None)
-    if best is None or (merit(best)[1] < 2 and sum(bool(cell.strip()) for cell in first) > 2):
+    if best is None or (merit(best)[2] < 2 and sum(bool(cell.strip()) for cell in first) > 2):
         return None, []
     names = [tidy(cell) for cell in above[best]]
     repeats = {name for name, times in Counter(names).items() if name and times > 1}

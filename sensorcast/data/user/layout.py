@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sensorcast.data.user.limits import check_shape
-from sensorcast.data.user.names import JOIN, listing, name_key, natural_order, suggests_id, tidy, words
+from sensorcast.data.user.names import JOIN, fold, listing, name_key, natural_order, suggests_id, tidy, words
 from sensorcast.data.user.numbers import distinct_text, read_numbers
 from sensorcast.data.user.reading import Cells, Reading
 from sensorcast.errors import UserError
@@ -39,7 +39,9 @@ def find_layout(cells: Cells, wall: np.ndarray, timing: list[int], reading: Read
     values, columns = read_numbers(cells, free, reading)
     if keys or "" in cells.names:
         # An empty column would otherwise become a series for every id, or one with no name.
-        needed = np.isfinite(values).any(axis=0) | [not keys and bool(cells.names[at]) for at in columns]
+        needed = np.isfinite(values).any(axis=0) | np.array(
+            [not keys and bool(cells.names[at]) for at in columns], bool
+        )
         if needed.any():
             values, columns = values[:, needed], [at for at, kept in zip(columns, needed, strict=True) if kept]
     if not columns or (reading.options.value_column and len(columns) < len(chosen)):
@@ -60,6 +62,9 @@ def find_layout(cells: Cells, wall: np.ndarray, timing: list[int], reading: Read
 
     ids, labels = _labels(cells, keys)
     check_shape(0, len(labels) * len(names))
+    rows = np.bincount(ids)
+    if rare := [labels[at] for at in np.flatnonzero((rows < 3) & (10 * rows < rows.max()))]:
+        reading.notes.append(f"These names have only a row or two, and may be misspelt: {listing(rare)}.")
     key_names = [cells.names[at] for at in keys]
     reading.settle(series_column="+".join(key_names), value_column="+".join(names))
     series = [label + JOIN + name for label in labels for name in names]
@@ -80,7 +85,9 @@ def _counts_rows(cells: Cells, at: int, reading: Reading) -> bool:
     if reading.known and _share_known([key], reading):
         return False
     numbers = pd.to_numeric(cells.column(at), errors="coerce").to_numpy(float, na_value=np.nan)
-    counts = bool((numbers % 1 == 0).all() and (unnamed or (len(numbers) > 1 and (np.diff(numbers) == 1).all())))
+    counts = bool(
+        (np.modf(numbers)[0] == 0).all() and (unnamed or (len(numbers) > 1 and (np.diff(numbers) == 1).all()))
+    )
     if counts and reading.known and not unnamed:
         counts = not _share_known([f"{number:.0f}" for number in numbers[:100]], reading)
     if counts:
@@ -105,7 +112,7 @@ def _id_columns(cells: Cells, wall: np.ndarray, free: list[int], chosen: list[in
     candidates = {}
     for at in able:
         column = cells.column(at)
-        if cells.kinds[at] != "f" or (column.dropna() % 1 == 0).all():
+        if cells.kinds[at] != "f" or (np.modf(column.dropna().to_numpy(float))[0] == 0).all():
             codes, text = distinct_text(column)
             known = bool(reading.known) and _share_known(text[:100].tolist(), reading) >= 0.5
             worded = pd.to_numeric(text[:100].str.replace(r"[.,]", "", regex=True), errors="coerce").isna().mean() > 0.5
@@ -156,6 +163,6 @@ def _labels(cells: Cells, keys: list[int]) -> tuple[np.ndarray, list[str]]:
         spelt = [tidy(cell.removesuffix(".0") if cells.kinds[at] == "f" else cell) for cell in text]
         parts = [(*parts[pair // len(text)], spelt[pair % len(text)]) for pair in pairs]
     names = [JOIN.join(part) for part in parts]
-    first_spelling = {name.casefold(): name for name in reversed(names)}
+    first_spelling = {fold(name): name for name in reversed(names)}
     order = {key: at for at, key in enumerate(sorted(first_spelling, key=lambda key: (natural_order(key), key)))}
-    return np.array([order[name.casefold()] for name in names])[ids], [first_spelling[key] for key in order]
+    return np.array([order[fold(name)] for name in names])[ids], [first_spelling[key] for key in order]

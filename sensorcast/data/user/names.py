@@ -15,12 +15,16 @@ _ID = re.compile(r"(.* )?(id|series|sensor|station|meter|site|store|item|sku|dev
 
 def name_key(name: object) -> str:
     """A name without its letter case and its surrounding or repeated spaces."""
-    return tidy(name).casefold()
+    return fold(tidy(name))
+
+
+def fold(tidied: str) -> str:
+    return unicodedata.normalize("NFKC", tidied).casefold()
 
 
 def tidy(name: object) -> str:
     """A name as it is shown: single spaces, and accents composed, which macOS stores apart."""
-    return unicodedata.normalize("NFC", " ".join(str(name).split()))
+    return unicodedata.normalize("NFC", " ".join(str(name).replace("\0", "").split()))
 
 
 def words(name: str) -> str:

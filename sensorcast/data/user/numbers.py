@@ -75,6 +75,8 @@ class Spellings:
 
 def distinct_text(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
     """Each row's index into the column's distinct cells, as text. An absent cell is ""."""
+    if column.dtype == object:  # which may hold anything, even lists
+        column = column.map(str, na_action="ignore")
     codes, cells = pd.factorize(column, use_na_sentinel=False)
     return codes, pd.Series(cells).astype("string[pyarrow]").fillna("").str.strip()
 

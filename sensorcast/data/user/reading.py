@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sensorcast.data.clock import Clock
-from sensorcast.data.user.names import name_key
+from sensorcast.data.user.names import fold, name_key
 from sensorcast.data.user.options import ReadOptions
 from sensorcast.errors import unknown
 
@@ -39,7 +39,7 @@ class Cells:
 
     @cached_property
     def keys(self) -> list[str]:
-        return [name.casefold() for name in self.names]
+        return [fold(name) for name in self.names]
 
     @cached_property
     def kinds(self) -> list[str]:

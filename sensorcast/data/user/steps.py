@@ -54,7 +54,8 @@ def commonest(numbers: np.ndarray) -> int:
 
 
 def month_ends(days: np.ndarray) -> np.ndarray:
-    return _day_of_month(days + 1) == 0
+    """Which days are the last of their month, or could be its last business day."""
+    return _day_of_month(days + 4) < 4
 
 
 def _day_of_month(days: np.ndarray) -> np.ndarray:

@@ -72,6 +72,8 @@ def _time_columns(cells: Cells, reading: Reading) -> list[int]:
         if reading.options.start:
             return []
         named = [at for at, name in enumerate(cells.names) if suggests_time(name)]
+        if cells.names[:1] in ([""], ["0"]) and (_floats(cells.column(0)[:1]) > 1e8).all():
+            named.append(0)  # too large for a row number
         scratch = Reading(reading.options, reading.known)
         dates = [at for at in named if from_numbers(_floats(cells.column(at)[:1000]), scratch)]
         if not dates:
@@ -81,7 +83,8 @@ def _time_columns(cells: Cells, reading: Reading) -> list[int]:
     sample = samples.get(dates[0], [])
     if clocks and all(":" not in cell or "00:00:00" in cell for cell in sample):
         column = cells.column(dates[0])
-        if (clocks[0] in samples or not column.is_unique) and not _has_times_of_day(column):
+        within_days = not column.is_unique or (reading.known and reading.known.clock.seconds < DAY)
+        if (within_days or suggests_time(cells.names[clocks[0]])) and not _has_times_of_day(column):
             return [dates[0], clocks[0]]
     return dates[:1]
 
@@ -177,7 +180,7 @@ def _count_from_start(rows: int, reading: Reading) -> Stamps:
     start = from_text(pd.Series([str(options.start)]), reading)
     if start.wall[0] == NONE:
         raise UserError(f"Cannot read --start {options.start} as a time. Write it like '2024-01-31 08:00'.")
-    clock = Clock(parse_freq(options.freq)) if options.freq or not known else known.clock
+    clock = known.clock if known and not options.freq else Clock(parse_freq(str(options.freq)))
     if clock.freq == "MS" and month_ends(start.wall // DAY).all():
         clock = Clock("ME")
     ruler = Ruler.through(clock, start.wall)

@@ -12,6 +12,8 @@ from sensorcast.data.user.reading import Reading
 from sensorcast.data.user.steps import commonest
 from sensorcast.errors import UserError, unknown
 
+_EARLIEST, _LATEST = np.array(["1000", "9000"], "datetime64[s]").view(np.int64)
+
 # Many zones share their changes of clock, so the best known stand for the rest.
 _LIKELY = (
     "Europe/Berlin Europe/London Europe/Athens America/New_York America/Chicago America/Denver America/Los_Angeles "
@@ -40,6 +42,10 @@ def _fixed_zone(offset: int) -> str:
 
 
 def _index(seconds: np.ndarray) -> pd.DatetimeIndex:
+    # Zones have no rules at the ends of the calendar, where databases put their "never".
+    for time in (seconds.min(), seconds.max()):
+        if not _EARLIEST < time < _LATEST:
+            raise UserError(f"The time {show(time)} lies far outside any record. Correct or remove it.")
     return pd.DatetimeIndex(seconds.astype("datetime64[s]"))
 
 
