@@ -6,6 +6,7 @@ import io
 import warnings
 import zipfile
 import zlib
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from itertools import islice
@@ -83,7 +84,10 @@ def _as_utf8(path: Path, reading: Reading) -> bytes:
         raise UserError(f"Cannot read {path} as {given}: {error}. Correct --encoding.") from error
     if text is None:
         raise UserError(f"{path} is not text in a usual encoding. Save it as UTF-8, or give --encoding.")
-    if not isinstance(text, str) and text.encoding == "cp1252":
+    found = None if isinstance(text, str) else text.encoding
+    if found == "utf_8":
+        return raw.removeprefix(BOM_UTF8)  # spares a copy of the file
+    if found == "cp1252":
         reading.notes.append("Read the text as Windows-1252. If names look wrong, give --encoding.")
     return str(text).removeprefix("\ufeff").encode()
 
