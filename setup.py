@@ -40,6 +40,7 @@ setup(
         "pandas>=2.2",
         "pooch",
         "pyarrow",
+        "requests",
         "scipy",
         "tabulate",
         "tensorboard",

@@ -5,10 +5,11 @@ from typing import Any
 from sensorcast.config import nested
 from sensorcast.data import TimeSeriesForecastingDataset, ZScoreScaler
 from sensorcast.data.catalogue import CATALOGUE, get_regular_settings
+from sensorcast.data.clock import DAY
 from sensorcast.metrics import masked_mae, masked_mape, masked_mse, masked_rmse
 from sensorcast.runners import SimpleTimeSeriesForecastingRunner
 
-from .arch import STID
+from .arch import STID, STIDPlus
 
 
 def protocol(name: str) -> dict[str, Any]:
@@ -61,6 +62,34 @@ def traffic_model(layers: int = 3, node_dim: int = 32, milestones: tuple[int, ..
 def long_model(node_dim: int = 32, gamma: float = 0.1) -> dict[str, Any]:
     widths = {"embed_dim": 2048, "node_dim": node_dim, "temp_dim_tid": 8, "temp_dim_diw": 8}
     return _stid({"input_dim": 1, "num_layer": 1, **widths}, 0.0005, 5e-4, [1, 3, 5], gamma)
+
+
+def plus_model(seconds: int, input_len: int) -> dict[str, Any]:
+    """One recipe for every data set. Only the step decides which periods are aligned."""
+    return {
+        "DATASET.PARAM.fold": {"day": 7, "week": 4}
+        if seconds < DAY
+        else {"week": 4}
+        if seconds == DAY
+        else {"year": 3},
+        "DATASET.PARAM.lookback": max(input_len, 24),
+        "DATASET.PARAM.null_is_gap": True,
+        "MODEL.NAME": "STID+",
+        "MODEL.ARCH": STIDPlus,
+        "TRAIN.OPTIM.TYPE": "AdamW",
+        "TRAIN.OPTIM.PARAM": {"lr": 0.002, "weight_decay": 0.05},
+        "TRAIN.LR_SCHEDULER.TYPE": "WarmupCosine",
+        "TRAIN.CLIP_GRAD_PARAM.max_norm": 5.0,
+        "TRAIN.EMA": 0.995,
+        "TRAIN.HIDE": 0.05,
+    }
+
+
+def plus(name: str) -> Any:
+    """STID+ on the release's test windows. The other splits are trimmed so that no target is shared."""
+    flat = protocol(name) | {"DATASET.PARAM.overlap": "inputs", "TRAIN.NUM_EPOCHS": 12, "TRAIN.DATA.BATCH_SIZE": 32}
+    model = plus_model(60 * CATALOGUE[name].minutes, flat["DATASET.PARAM.input_len"])
+    return nested({"DESCRIPTION": f"STID+ on {name}", **flat, **model})
 
 
 def _release(name: str, model: dict[str, Any]) -> Any:

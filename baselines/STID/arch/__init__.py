@@ -1,3 +1,4 @@
+from .plus import STIDPlus
 from .stid import STID
 
-__all__ = ["STID"]
+__all__ = ["STID", "STIDPlus"]

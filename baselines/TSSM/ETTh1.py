@@ -1,0 +1,5 @@
+"""TSSM on ETTh1, folded by week."""
+
+from sensorcast.baselines.TSSM.recipe import weekly
+
+CFG = weekly("ETTh1")

@@ -1,0 +1,5 @@
+"""TSSM on StevensCreek, folded by year."""
+
+from sensorcast.baselines.TSSM.recipe import reservoir
+
+CFG = reservoir("StevensCreek")

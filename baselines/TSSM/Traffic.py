@@ -1,0 +1,5 @@
+"""TSSM on Traffic, folded by week."""
+
+from sensorcast.baselines.TSSM.recipe import weekly
+
+CFG = weekly("Traffic", batch=2)

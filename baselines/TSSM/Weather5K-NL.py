@@ -1,0 +1,5 @@
+"""A small TSSM on 22 Dutch stations, sized for two CPU cores."""
+
+from sensorcast.baselines.TSSM.recipe import budget, stations, tssm
+
+CFG = stations("Weather5K-NL", tssm({"year": 7}), budget(6, 500, 8, 97))

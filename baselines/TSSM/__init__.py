@@ -1,0 +1,1 @@
+"""TSSM: a state space model over time, variables and past years."""

@@ -1,0 +1,53 @@
+"""What TSSM+ knows of a station's place: the sun, the wind as a vector, and the weather around it."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from sensorcast.data.clock import DAY
+from sensorcast.models.climatology import YEAR
+
+DEGREE = math.pi / 180
+DEGREE_KM, SCALE_KM = 111.2, 100.0
+SLOPE_PENALTY = 0.3  # in squared scale lengths: two close stations do not make a steep slope
+
+
+def waves(angle: Tensor, harmonics: int = 1) -> Tensor:
+    angles = angle[..., None] * torch.arange(1, harmonics + 1, device=angle.device)
+    return torch.cat([angles.cos(), angles.sin()], dim=-1)
+
+
+def solar_angle(times: Tensor, longitude: Tensor) -> Tensor:
+    """Local solar time as an angle, from UTC seconds."""
+    return (times % DAY).float() * (2 * math.pi / DAY) + longitude * DEGREE
+
+
+def season_angle(times: Tensor) -> Tensor:
+    return (times % YEAR).float() * (2 * math.pi / YEAR)
+
+
+def wind_vector(direction: Tensor, rate: Tensor, has_direction: Tensor, has_rate: Tensor) -> tuple[Tensor, Tensor]:
+    """North and east parts on a new last axis, and their mask. A rate with no direction is a calm, in any record."""
+    known = has_rate & (has_direction | (rate < 1.5))
+    vector = waves(direction * DEGREE) * (rate * (has_rate & has_direction))[..., None]
+    return vector, torch.stack([known, known], dim=-1)
+
+
+def local_plane(values: Tensor, mask: Tensor, place: Tensor, places: Tensor) -> Tensor:
+    """Fit a plane through (batch, station, feature) values: their mean, and the slopes east and north.
+
+    It does not depend on the order or the number of stations, and with none it is zero.
+    """
+    turn = (places[..., 1] - place[:, None, 1] + 180) % 360 - 180
+    x = turn * (place[:, None, 0] * DEGREE).cos() * (DEGREE_KM / SCALE_KM)
+    y = (places[..., 0] - place[:, None, 0]) * (DEGREE_KM / SCALE_KM)
+    basis = torch.stack([torch.ones_like(x), x, y, x * x, x * y, y * y], dim=1)
+    count, sx, sy, sxx, sxy, syy = (basis @ mask.to(values.dtype)).unbind(1)
+    total, svx, svy = (basis[:, :3] @ values).unbind(1)
+    count = count.clamp(min=1)
+    mean = total / count
+    xx, yy = sxx - sx * sx / count + SLOPE_PENALTY, syy - sy * sy / count + SLOPE_PENALTY
+    xy, vx, vy = sxy - sx * sy / count, svx - sx * mean, svy - sy * mean
+    determinant = xx * yy - xy * xy
+    return torch.stack([mean, (vx * yy - vy * xy) / determinant, (vy * xx - vx * xy) / determinant], dim=1)
