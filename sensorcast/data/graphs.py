@@ -18,12 +18,21 @@ def load_adj(path: str | Path, kind: str) -> tuple[list[np.ndarray], np.ndarray]
 
     `datasets/<NAME>/adj_mx.pkl` means that set's graph wherever the data folder is, and prepares the set if need be.
     """
+    _require_kind(kind)  # before any download
+    matrix = _raw_matrix(Path(path))
+    return normalised(matrix, kind), matrix
+
+
+def normalised(matrix: np.ndarray, kind: str) -> list[np.ndarray]:
+    _require_kind(kind)
+    with np.errstate(divide="ignore"):  # a sensor with no edges
+        forms = _normalised(matrix, kind)
+    return [np.asarray(one.toarray() if hasattr(one, "toarray") else one, np.float32) for one in forms]
+
+
+def _require_kind(kind: str) -> None:
     if kind not in KINDS:
         raise unknown("kind of adjacency matrix", kind, KINDS)
-    matrix = _raw_matrix(Path(path))
-    with np.errstate(divide="ignore"):  # a sensor with no edges
-        normalised = _normalised(matrix, kind)
-    return [np.asarray(one.toarray() if hasattr(one, "toarray") else one, np.float32) for one in normalised], matrix
 
 
 def _raw_matrix(path: Path) -> np.ndarray:
