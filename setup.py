@@ -27,6 +27,7 @@ setup(
         "scikit-learn",
         "setproctitle",
         "charset-normalizer",
+        "cloudpickle",
         "easydict",
         "einops",
         "filelock",
