@@ -2,7 +2,7 @@
 
 import re
 
-from tabulate import LATEX_ESCAPE_RULES  # type: ignore[attr-defined]
+from tabulate import LATEX_ESCAPE_RULES
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)")

@@ -12,8 +12,8 @@ import numpy as np
 from scipy import signal
 
 DRAWS = 4000
-MEMORIES_PER_BLOCK = 6
-FEWEST_BLOCKS, MOST_BLOCKS = 4, 20  # the cap keeps blocks long where a slow drift hides under noise
+MEMORIES_PER_BLOCK = 10
+FEWEST_BLOCKS, MOST_BLOCKS = 4, 20
 
 
 class Interval(NamedTuple):
@@ -24,10 +24,15 @@ class Interval(NamedTuple):
 
 
 def memory(series: np.ndarray) -> float:
-    """The integrated autocorrelation time of a centred series, summed until a pair of lags is negative."""
+    """Over how many steps a centred series stays alike, from its autocovariance up to the first negative pair of lags.
+
+    This is four times the mean lag. For an AR(1) it is about the integrated autocorrelation time, but unlike that it
+    is not shortened by noise on top of a slow drift.
+    """
     covariance = signal.correlate(series, series, method="fft")[len(series) - 1 :]
     pairs = covariance[: len(series) // 2 * 2].reshape(-1, 2).sum(1)
-    return max(1.0, 2 * pairs[np.cumprod(pairs > 0) > 0].sum() / covariance[0] - 1)
+    kept = covariance[: 2 * max(1, np.cumprod(pairs > 0).sum())].clip(0)
+    return max(1.0, 4 * float(np.arange(len(kept)) @ kept) / (2 * kept.sum() - kept[0]))
 
 
 def _circular_sums(series: np.ndarray, length: int) -> np.ndarray:
@@ -47,7 +52,7 @@ def paired_interval(difference: np.ndarray, count: np.ndarray, shortest: int = 1
     blocks = min(blocks, origins // shortest)
     length = origins // blocks
     sums = _circular_sums(residual, length)
-    error = math.sqrt(np.square(sums).sum() / length / (1 - length / origins))
+    error = math.sqrt(origins / length * sums[: blocks * length : length].var(ddof=1))
     drawn = np.random.default_rng(0).choice(sums, (DRAWS, blocks))
     spread = drawn.std(1, ddof=1)
     ratios = np.abs(drawn.mean(1))[spread > 0] / spread[spread > 0] * math.sqrt(blocks)

@@ -127,7 +127,7 @@ def _row(plan: Plan, outcome: Outcome, split: str, folder: Path) -> dict[str, An
 
 def _add_ridge_ratios(rows: list[dict[str, Any]], variables: list[str]) -> None:
     """The mean over variables of MAE over ridge's, which weighs variables of any unit alike."""
-    ridge = next((row["scores"] for row in rows if row["model"] == RIDGE), {})
+    ridge: dict[str, Any] = next((row["scores"] for row in rows if row["model"] == RIDGE), {})
     for prefix in PREFIX.values():
         names = [name for one in variables if (name := f"{prefix}{one}/MAE") in ridge and ridge[name]["mean"] > 0]
         for row in rows if names else ():
