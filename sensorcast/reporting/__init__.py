@@ -1,0 +1,1 @@
+"""One HTML page, and its figures, for a run or a comparison."""
