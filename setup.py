@@ -18,7 +18,7 @@ setup(
         *(f"sensorcast.baselines.{name}" for name in find_packages("baselines")),
     ],
     package_dir={"sensorcast": "sensorcast", "sensorcast.baselines": "baselines"},
-    package_data={"sensorcast": ["py.typed"]},
+    package_data={"sensorcast": ["py.typed"], "sensorcast.reporting": ["page.html"]},
     install_requires=[
         "basicts==1.1.0",
         "easy-torch==1.3.3",

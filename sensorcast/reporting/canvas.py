@@ -20,7 +20,9 @@ COLOURS = BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = "#0072B2", "#D55E00", "#
 INK, GREY, RAMP = "#1f2933", "#7b8794", "viridis"
 MARKERS, DASHES = "osD^vPX", ("-", "--", ":", "-.")
 WIDTH = 11.0  # inches
+LEGEND_LETTERS = 130  # that fit in that width
 MOST_MARKERS = 24  # on a line
+MAKER = "sensorcast report"  # in a signed PNG
 
 STYLE: dict[str, Any] = {
     "text.parse_math": False,  # a name such as $x^$ is text
@@ -30,6 +32,8 @@ STYLE: dict[str, Any] = {
     "figure.titlesize": 12,
     "figure.titleweight": "bold",
     "figure.labelsize": 9.5,
+    "figure.constrained_layout.h_pad": 0.07,
+    "figure.constrained_layout.w_pad": 0.07,
     "axes.titlesize": 10,
     "axes.titlelocation": "left",
     "axes.labelcolor": INK,
@@ -89,7 +93,8 @@ def legend(figure: Figure, entries: Sequence[tuple[Artist, str]]) -> None:
     handles = {label: handle for handle, label in entries}
     if not handles:
         return
-    columns = min(len(handles), 125 // (max(map(len, handles)) + 9))
+    widths = [len(label) + 9 for label in handles]  # in letters, with the handle
+    columns = len(handles) if sum(widths) <= LEGEND_LETTERS else LEGEND_LETTERS // max(widths)
     figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(handles) / columns))
     drawn = figure.legend(list(handles.values()), ["-"] * len(handles), loc="outside lower center", ncols=columns)
     for text, label in zip(drawn.get_texts(), handles, strict=True):
@@ -101,10 +106,10 @@ def say(axes: Axes, words: str) -> None:
     axes.text(0.5, 0.5, words, transform=axes.transAxes, ha="center", va="center", color=GREY)
 
 
-def render(figure: Figure, kind: str = "png") -> bytes:
+def render(figure: Figure, kind: str = "png", signed: bool = False) -> bytes:
     for text in figure.findobj(Text):
         others = {font_with(letter) or FONT for letter in text.get_text() if letter.isprintable()} - {FONT}
         if others:
             text.set_fontfamily([FONT, *sorted(others)])
-    figure.savefig(image := io.BytesIO(), format=kind)
+    figure.savefig(image := io.BytesIO(), format=kind, metadata={"Software": MAKER} if signed else None)
     return image.getvalue()
