@@ -5,7 +5,7 @@ BasicTS's defaults assume long inputs and a GPU. These fit any length, at widths
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from importlib import import_module
 from typing import Any
 
@@ -105,6 +105,11 @@ def classes(name: str) -> tuple[Any, Any]:
     return getattr(module, f"{name}ForForecasting", None) or getattr(module, name), getattr(module, f"{name}Config")
 
 
+def require_known(param: Mapping[str, Any], names: Collection[str]) -> None:
+    for key in sorted(param.keys() - set(names)):
+        raise unknown("key", f"MODEL.PARAM.{key}", (f"MODEL.PARAM.{name}" for name in names))
+
+
 def builtin_settings(name: str, param: Mapping[str, Any], shape: Shape) -> Settings:
     """What the model's config is given. Every other field keeps BasicTS's default."""
     fields = [field.name for field in dataclasses.fields(classes(name)[1])]
@@ -115,14 +120,14 @@ def builtin_settings(name: str, param: Mapping[str, Any], shape: Shape) -> Setti
         raise UserError(f"TimeKAN in BasicTS 1.1.0 needs an even input length, and this has {lengths}.")
     if name == "HI" and shape.input_len < shape.output_len:
         raise UserError(f"BasicTS's HI needs an input as long as its output, and this has {lengths}. Use HI.")
-    for key in param.keys() - fields:
-        raise unknown("key", f"MODEL.PARAM.{key}", (f"MODEL.PARAM.{field}" for field in fields))
+    require_known(param, fields)
     given = {key: value for key, value in param.items() if value is not None}
     sizes = {"input_len": shape.input_len, "output_len": shape.output_len, "num_features": shape.series}
     for key in ("input_len", "output_len"):
         if given.get(key, sizes[key]) != sizes[key]:
             raise UserError(f"MODEL.PARAM.{key} is {given[key]}, but the data gives {sizes[key]}. Leave it out.")
     # Within less than a season the window's level is most of the signal, so it is not normalised away.
+    # TimeMixer has the switch, and ignores it.
     shared = {"use_revin": False} if shape.input_len < shape.season and name != "TimeMixer" else {}
     chosen = shared | CHOICES[name](shape) | given | sizes
     return {key: value for key, value in chosen.items() if key in fields}

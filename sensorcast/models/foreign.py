@@ -11,11 +11,12 @@ from basicts.configs import BasicTSModelConfig
 from torch import Tensor, nn
 
 from sensorcast.data.shape import Shape
-from sensorcast.errors import UserError, unknown
+from sensorcast.errors import UserError
 from sensorcast.metrics.masked import parameter_names
 from sensorcast.models.adapting import with_adapter
 from sensorcast.models.adjacency import GRAPH_NAMES, graph_argument, with_graphs
 from sensorcast.models.builtin import build_builtin, builtin_name
+from sensorcast.models.builtin_settings import require_known
 
 SERIES = ("num_features", "num_nodes", "num_node", "n_nodes", "node_num", "n_vertex", "num_of_vertices", "enc_in")
 INPUT_LEN = ("input_len", "seq_len", "seq_length", "input_length", "in_len", "in_steps", "history_len", "window")
@@ -72,24 +73,31 @@ def _features(given: Mapping[str, Any]) -> list[int]:
     return list(range(count))
 
 
-def _from_config(cls: type, annotation: Any, param: dict[str, Any], offered: dict[str, Any]) -> nn.Module:
-    if isinstance(annotation, str):
-        annotation = getattr(inspect.getmodule(cls), annotation, None)
-    config = BasicTSModelConfig()
-    if isinstance(annotation, type) and dataclasses.is_dataclass(annotation):  # it holds the class's own defaults
-        names = [field.name for field in dataclasses.fields(annotation)]
-        for name in param.keys() - names:
-            raise unknown("key", f"MODEL.PARAM.{name}", (f"MODEL.PARAM.{known}" for known in names))
-        return cls(annotation(**{name: value for name, value in (offered | param).items() if name in names}))
-    config.update(offered | param)
-    return cls(config)
+def _config_class(cls: type, taken: Mapping[str, inspect.Parameter], param: Mapping[str, Any]) -> Any:
+    """The class of the config that the constructor takes, or None if it takes its settings one by one."""
+    first = next(iter(taken.values()), None)
+    if first is None or first.kind is not first.POSITIONAL_OR_KEYWORD or first.name in param:
+        return None
+    kind = first.annotation
+    kind = getattr(inspect.getmodule(cls), kind, None) if isinstance(kind, str) else kind
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind):  # it holds the model's own defaults
+        return kind
+    return BasicTSModelConfig if first.name in CONFIGS or kind is BasicTSModelConfig else None
+
+
+def _from_config(cls: type, kind: type, param: dict[str, Any], offered: dict[str, Any]) -> nn.Module:
+    if not dataclasses.is_dataclass(kind):
+        return cls(kind(offered | param))
+    names = [field.name for field in dataclasses.fields(kind)]
+    require_known(param, names)
+    return cls(kind(**{name: value for name, value in (offered | param).items() if name in names}))
 
 
 def _from_keywords(
     cls: type, taken: Mapping[str, inspect.Parameter], param: dict[str, Any], offered: dict[str, Any]
 ) -> nn.Module:
-    for name in () if _takes_any(taken) else param.keys() - taken.keys():
-        raise unknown("key", f"MODEL.PARAM.{name}", (f"MODEL.PARAM.{known}" for known in taken))
+    if not _takes_any(taken):
+        require_known(param, taken)
     given = {name: value for name, value in offered.items() if name in taken} | param
     for name, one in taken.items():
         if name not in given and one.default is one.empty and one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL):
@@ -132,16 +140,12 @@ def build_foreign(
         offered |= dict.fromkeys(CHANNELS, len(features)) | {"output_dim": 1}
         # Graph WaveNet and MTGNN call the horizon `out_dim`; beside a horizon it counts channels.
         offered["out_dim"] = 1 if {*taken, *given} & {*OUTPUT_LEN} else shape.output_len
-    first = next(iter(taken.values()), None)
-    by_config = first is not None and first.kind is first.POSITIONAL_OR_KEYWORD and first.name in CONFIGS
+    config = _config_class(cls, taken, given)
     if graph is not None:
-        names = GRAPH_NAMES if by_config or _takes_any(taken) else GRAPH_NAMES.keys() & taken.keys()
+        names = GRAPH_NAMES if config or _takes_any(taken) else GRAPH_NAMES.keys() & taken.keys()
         offered |= {name: graph_argument(graph, GRAPH_NAMES[name]) for name in names if name not in given}
     try:
-        if first is not None and by_config and first.name not in given:
-            model = _from_config(cls, first.annotation, given, offered)
-        else:
-            model = _from_keywords(cls, taken, given, offered)
+        model = _from_config(cls, config, given, offered) if config else _from_keywords(cls, taken, given, offered)
     except KeyError as error:
         raise _lacking(cls, str(next(iter(error.args), ""))) from error
     except AttributeError as error:
