@@ -26,7 +26,7 @@ class Interval(NamedTuple):
 def memory(series: np.ndarray) -> float:
     """Over how many steps a centred series stays alike, from its autocovariance up to the first negative pair of lags.
 
-    This is four times the mean lag. For an AR(1) it is about the integrated autocorrelation time, but unlike that it
+    This is twice the mean lag. For an AR(1) it is about the integrated autocorrelation time, but unlike that it
     is not shortened by noise on top of a slow drift.
     """
     covariance = signal.correlate(series, series, method="fft")[len(series) - 1 :]

@@ -10,7 +10,7 @@ import torch
 from sensorcast.comparing.sources import code_marks
 from sensorcast.config.code import describe, is_ours
 from sensorcast.config.loading import load_config, with_changes
-from sensorcast.config.schema import Config
+from sensorcast.config.schema import KEYS, Config
 from sensorcast.data.panel import Panel
 from sensorcast.data.task import Task, open_panel
 from sensorcast.errors import UserError, unknown
@@ -18,7 +18,7 @@ from sensorcast.families import Entry
 from sensorcast.models.building import build_model
 from sensorcast.models.builtin_settings import builtin_settings
 from sensorcast.models.choosing import BATCH_SIZE, MODEL_KEYS, equal_batch, is_config, with_model
-from sensorcast.runners.job import digest, model_name
+from sensorcast.runners.job import digest, file_digest, model_name
 from sensorcast.runners.launch import runner_class
 from sensorcast.runs import slug
 
@@ -37,12 +37,16 @@ class Plan:
     label: str
     config: Config
     key: str  # the name of its folder: equal for two plans only if their data, settings and code are
-    settings: dict[str, Any]  # of the model and its training, as JSON
+    settings: dict[str, Any]  # of the model and its training, as JSON, without the defaults
     source: "Plan | None" = None  # whose weights it scores
 
     @property
     def splits(self) -> list[str]:
         return self.config["EVAL.SPLITS"]
+
+
+def _changed(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if describe(value) != describe(KEYS[key][1])}
 
 
 def _label(model: Any) -> str:
@@ -88,16 +92,21 @@ class Planner:
 
     def _plan(self, label: str, config: Config, source: Plan | None) -> Plan:
         task, arch, param = self._task(config), config["MODEL.ARCH"], config["MODEL.PARAM"]
-        task.index("test", rounds=config["EVAL.ROUNDS"])
+        for split in config["EVAL.SPLITS"]:
+            task.index(split, rounds=config["EVAL.ROUNDS"])
         if is_ours(describe(arch)):  # a user's class is built only in its own process, where it may fail
             with torch.random.fork_rng(devices=[]):
                 build_model(arch, param, task.shape, task.panel.graph, config["MODEL.FORWARD_FEATURES"])
         settings = {key: config[key] for key in (*MODEL_KEYS, "EVAL.HIDE", "EVAL.ROUNDS", "EVAL.MEMBERS")}
         if isinstance(arch, str) and arch.startswith("basicts.") and ":" not in arch:
             settings["MODEL.PARAM"] = builtin_settings(arch.removeprefix("basicts."), param, task.shape)
-        material = {key: value for key, value in (config | settings).items() if key not in IMMATERIAL}
+        # Defaults are left out, so that a version with more config keys still finds its runs.
+        material = _changed({key: value for key, value in (config | settings).items() if key not in IMMATERIAL})
+        if (start := config["TRAIN.FINETUNE_FROM"]) and Path(start).is_file():
+            material["TRAIN.FINETUNE_FROM"] = file_digest(Path(start))
         marks = [material, task.panel.fingerprint, task.panel.graph, code_marks(material), source and source.key]
-        return Plan(label, config, f"{slug(model_name(config))}-{digest(marks)[:8]}", describe(settings), source)
+        key = f"{slug(model_name(config))}-{digest(marks)[:8]}"
+        return Plan(label, config, key, describe(_changed(settings)), source)
 
     def plan(self, entries: Sequence[Entry]) -> list[Plan]:
         if not entries:

@@ -83,13 +83,16 @@ def _serve(task: bytes, output: Path, surroundings: dict[str, Any], reply: Conne
         reply.send(f"{type(error).__name__}: {str(error)[:300].rstrip('.')}.")
 
 
-def call_apart(function: Callable[[], Any], output: Path) -> str | None:
-    """Returns why the call failed, or None. What it prints is added to `output`."""
+def call_apart(function: Callable[[], Any], output: Path, fresh: bool = False) -> str | None:
+    """Returns why the call failed, or None. What it prints is added to `output`.
+
+    A `fresh` process is not forked, since CUDA cannot start in the fork of a process that has looked for it.
+    """
     try:
         task = cloudpickle.dumps(function)
     except Exception as error:
         return f"Its config cannot be sent to another process ({error}). Put your class in a file, as path.py:Class."
-    context: Any = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
+    context: Any = multiprocessing.get_context("spawn" if fresh or sys.platform == "win32" else "forkserver")
     context.set_forkserver_preload(PRELOADED)
     answer, reply = context.Pipe(duplex=False)
     process = context.Process(target=_serve, args=(task, output, _surroundings(), reply))

@@ -10,6 +10,7 @@ from sensorcast.comparing.planning import Plan
 from sensorcast.comparing.processes import call_apart
 from sensorcast.files import make_folder, read_json
 from sensorcast.runners import launch
+from sensorcast.runners.hardware import gpu_ids
 from sensorcast.runs import SCORES, TRAINING
 
 log = logging.getLogger("sensorcast")
@@ -39,7 +40,7 @@ def _run(plan: Plan, seed: int, folder: Path, weights: Path | None, gpus: str | 
     log.info("%s, seed %d: running; its log is %s", plan.label, seed, folder / OUTPUT)
     config = plan.config | {"ENV.SEED": seed}
     call = partial(launch.evaluate, config, weights) if weights else partial(launch.train, config)
-    return call_apart(partial(call, folder, gpus), make_folder(folder) / OUTPUT)
+    return call_apart(partial(call, folder, gpus), make_folder(folder) / OUTPUT, fresh=bool(gpu_ids(gpus)))
 
 
 def run_all(plans: Sequence[Plan], out: Path, seeds: int, gpus: str | None) -> dict[str, Outcome]:

@@ -48,8 +48,7 @@ import numpy as np
 from sensorcast.comparing.bootstrap import paired_interval
 from sensorcast.comparing.planning import Plan
 from sensorcast.comparing.running import Outcome
-from sensorcast.config.code import describe
-from sensorcast.config.schema import KEYS, Config
+from sensorcast.config.schema import Config
 from sensorcast.families import families
 from sensorcast.files import read_json
 from sensorcast.models.choosing import BATCH_SIZE, forecasts_per_window
@@ -119,7 +118,7 @@ def _row(plan: Plan, outcome: Outcome, split: str, folder: Path) -> dict[str, An
         "score_seconds": _over_seeds([read_json(run / SCORES)[split]["seconds"] for run in runs], learns),
         "peak_memory_mb": _over_seeds([one["peak_memory_mb"] for one in trainings], learns),
         "difference": None,
-        "settings": {key: value for key, value in plan.settings.items() if value != describe(KEYS[key][1])},
+        "settings": plan.settings,
         "budget": _budget(plan.config),
         "device": {key: trainings[0][key] for key in ("device", "threads", "precision")},
     }

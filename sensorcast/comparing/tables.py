@@ -76,7 +76,7 @@ def budget_text(budget: Facts) -> str:
 def settings_table(facts: Facts) -> Table:
     body = []
     for row in (row for group in facts["groups"] for row in group["rows"]):
-        unused = ("MODEL.NAME", "MODEL.ARCH") + ("TRAIN.",) * (not row["learns"])
+        unused = ("MODEL.NAME", "MODEL.ARCH", "RUNNER") + ("TRAIN.",) * (not row["learns"])
         settings = [f"{key}={value}" for key, value in row["settings"].items() if not key.startswith(unused)]
         budget = budget_text(row["budget"]) if row["learns"] else "no gradient steps; run once"
         budget = f"the weights of {row['weights_of']}" if row["weights_of"] else budget
