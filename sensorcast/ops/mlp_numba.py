@@ -16,6 +16,9 @@ BLOCK = 16 * ROWS  # rows: enough to pay for reading the weights, few enough to 
 STRIP = 4 * ROWS  # sources that are laid side by side for the weights' gradient
 PANEL = LANES * VECTORS
 
+# Only kernels call these, and they compile sooner with no way in from Python.
+_inner = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)  # type: ignore[call-overload]
+
 
 class Layout(NamedTuple):
     """Sizes. Those of the inputs, of each block and of the outputs are padded to whole vectors."""
@@ -86,7 +89,7 @@ def _place(tensor: Strided, window: int, node: int) -> int:
     return tensor.address + window * tensor.by_window + node * tensor.by_node
 
 
-@njit
+@_inner
 def _gather(
     layout: Layout, tensor: Strided, first: int, rows: int, columns: int, floats: int, out: int, stride: int
 ) -> None:
@@ -101,7 +104,7 @@ def _gather(
         simd.to_operands(half, (columns, floats + 4 * row * columns, out + row * stride))
 
 
-@njit
+@_inner
 def _scatter(layout: Layout, tensor: Strided, first: int, rows: int, columns: int, floats: int) -> None:
     window, node = divmod(first, layout.nodes)
     for row in range(rows):
@@ -110,7 +113,7 @@ def _scatter(layout: Layout, tensor: Strided, first: int, rows: int, columns: in
         window, node = (window, node + 1) if node + 1 < layout.nodes else (window + 1, 0)
 
 
-@njit
+@_inner
 def _describe(layout: Layout, table: np.ndarray, first: int, rows: int, biases: int, seed: int) -> None:
     """For each row, the addresses of its two biases and its dropout key. `biases` has the series, then the windows."""
     window, node = divmod(first, layout.nodes)
@@ -129,10 +132,11 @@ def _describe(layout: Layout, table: np.ndarray, first: int, rows: int, biases: 
 def _share(start: int, stop: int, thread: int, threads: int) -> tuple[int, int]:
     """A thread's rows. Only the last share may end in part of a tile."""
     each = -((start - stop) // (ROWS * threads)) * ROWS
-    return start + thread * each, min(start + (thread + 1) * each, stop)
+    low = start + int(np.int64(thread)) * each  # a `prange` index is unsigned
+    return low, min(low + each, stop)
 
 
-@njit
+@_inner
 def _forward(
     layout: Layout,
     panels: np.ndarray,
@@ -183,13 +187,13 @@ def forward(
     """Rows [start, stop). Their sources are kept at `hidden`, unless that is 0."""
     tables = np.empty((len(scratch), BLOCK, 3), np.int64)
     for thread in prange(len(scratch)):
-        low, high = _share(start, stop, np.int64(thread), len(scratch))
+        low, high = _share(start, stop, thread, len(scratch))
         kept = hidden + (low - start) * layout.sources * layout.size if hidden else 0
         own = scratch[thread]
         _forward(layout, panels, weights, biases, x, out, drop_below, seed, kept, low, high, own, tables[thread])
 
 
-@njit
+@_inner
 def _backward(
     layout: Layout,
     panels: np.ndarray,
@@ -226,7 +230,7 @@ def _backward(
         if d_x.address:
             _scatter(layout, d_x, first, rows, layout.inputs, scratch)
 
-        _describe(layout, table, first, rows, d_biases, 0)
+        _describe(layout, table, first, rows, d_biases, first)  # the keys are not read
         for row in range(rows):
             simd.add_twice(half, (layout.readers, grad + row * grad_stride, table[row, 0], table[row, 1]))
         for column, columns, _, depth, offset in panels:
@@ -253,6 +257,6 @@ def backward(
     """A line of `own` has the addresses of a thread's scratch, and of its sums for the weights and the biases."""
     tables = np.empty((len(own), BLOCK, 3), np.int64)
     for thread in prange(len(own)):
-        low, high = _share(start, stop, np.int64(thread), len(own))
+        low, high = _share(start, stop, thread, len(own))
         kept = hidden + (low - start) * layout.sources * layout.size
         _backward(layout, panels, transposed, weights, d_out, d_x, kept, low, high, own[thread], tables[thread])

@@ -37,7 +37,9 @@ def _strided(tensor: Tensor | None) -> Strided:
 
 
 def _addresses(tensor: Tensor) -> np.ndarray:
-    return tensor.data_ptr() + np.arange(len(tensor), dtype=np.int64) * (tensor.stride(0) * tensor.element_size())
+    """Of the slices along the first axis of a contiguous tensor."""
+    start, size = tensor.data_ptr(), tensor.nbytes
+    return np.array(range(start, start + size, size // tensor.shape[0]), np.int64)
 
 
 class Rows:

@@ -214,8 +214,16 @@ def to_operands(code: Code, columns: Any, source: Any, out: Any) -> None:
 
 @_kernel
 def copy_floats(code: Code, count: Any, source: Any, stride: Any, out: Any, out_stride: Any) -> None:
-    for index in code.repeat(count):
-        code.store(code.load(_FLOAT, code.at(source, index, stride)), code.at(out, index, out_stride))
+    def copy(*strides: Any) -> None:
+        for index in code.repeat(count):
+            code.store(code.load(_FLOAT, code.at(source, index, strides[0])), code.at(out, index, strides[1]))
+
+    dense = code.ir.and_(*(code.ir.icmp_signed("==", each, _LONG(4)) for each in (stride, out_stride)))
+    with code.ir.if_else(dense) as (vectors, scalars):
+        with vectors:
+            copy(4, 4)
+        with scalars:
+            copy(stride, out_stride)
 
 
 @_kernel
