@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 from torch import nn
 
@@ -20,6 +21,7 @@ from .arch.plus import HARMONICS, STIDPlus
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 FEWEST_FOR_TSNE, MOST_FOR_TSNE = 5, 1000  # its time grows faster than the number of points
 MOST_NAMED, WORST_NAMED = 20, 5
+HALO = [withStroke(linewidth=3, foreground="white")]  # keeps a name legible over dots
 
 
 def components(table: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -57,7 +59,7 @@ def _nodes(run: Run, table: np.ndarray) -> Chart:
             caption += " Those with the largest errors are named."
     for place in named if len(named) <= MOST_NAMED else ():
         name = drawable(run.series[shown[place]], 20)
-        axes.annotate(name, points[place], (0, 6), textcoords="offset points", ha="center", fontsize=8.5)
+        axes.annotate(name, points[place], (0, 6), textcoords="offset points", ha="center", path_effects=HALO)
     axes.set(xticks=[], yticks=[], xmargin=0.08, ymargin=0.12)
     axes.spines[:].set_visible(True)
     caption += f" These are a random {len(shown):,} of {len(table):,}." * (len(shown) < len(table))

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sensorcast.comparing import tables
-from sensorcast.comparing.summary import COMPARISON, FORMAT
+from sensorcast.comparing.summary import COMPARISON, FORMAT, PREFIX
 from sensorcast.data.splits import WORDS
 from sensorcast.data.user.names import count
 from sensorcast.errors import UserError
@@ -13,6 +13,7 @@ from sensorcast.reporting import curves
 from sensorcast.reporting.blocks import Block, Note, Page, Section, Table
 from sensorcast.reporting.canvas import Chart
 from sensorcast.reporting.differences import differences
+from sensorcast.reporting.labels import variable_label
 from sensorcast.reporting.scored import Scored
 from sensorcast.runs import Run
 
@@ -30,11 +31,24 @@ def _overlays(folder: Path, group: tables.Facts, split: str) -> list[Block]:
     return [*blocks, curves.lead_times(models), *curves.learnings(models)] if models else blocks
 
 
+def _score_tables(facts: tables.Facts, group: tables.Facts) -> list[Table]:
+    """Station variables get a table of their own, since one table of everything is wider than a page."""
+    title, header, body = tables.score_table(facts, group)
+    names = {f"{PREFIX[facts['split']]}{name}/MAE": variable_label(name) for name in group["variables"]}
+
+    def part(title: str, places: list[int]) -> Table:
+        labels = [names.get(header[place], header[place]) for place in places]
+        return Table(title, labels, [[row[place] for place in places] for row in body], aside=len(group["published"]))
+
+    apart = [place for place, name in enumerate(header) if name in names]
+    main = part(title, [place for place in range(len(header)) if place not in apart])
+    return [main, part("MAE by variable", [0, *apart])] if apart else [main]
+
+
 def _group(folder: Path, facts: tables.Facts, number: int) -> Section:
     group = facts["groups"][number - 1]
-    table = tables.score_table(facts, group)
     blocks: list[Block] = [
-        Table(table.title, table.header, table.body, aside=len(group["published"])),
+        *_score_tables(facts, group),
         Note(" ".join(tables.notes(facts))),
         *differences(group),
         *_overlays(folder, group, facts["split"]),

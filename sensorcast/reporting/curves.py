@@ -33,7 +33,7 @@ def _whole_ticks(axes: Axes, label: str, steps: Sequence[float] = (1, 2, 5, 10))
     axes.xaxis.set_major_locator(MaxNLocator("auto", steps=steps, integer=True, min_n_ticks=1))
 
 
-def _lead_chart(title: str, caption: str, lines: Mapping[str, tuple[Sequence[Scored], int]], score: str) -> Chart:
+def _lead_chart(title: str, caption: str, lines: Mapping[str, tuple[Sequence[Scored], int]], from_zero: bool) -> Chart:
     """Each line is the mean of some runs' errors to one power. Stations have a panel for each variable too."""
     first = next(iter(lines.values()))[0][0]
     run, stations = first.run, bool(first.run.station_ids)
@@ -46,9 +46,10 @@ def _lead_chart(title: str, caption: str, lines: Mapping[str, tuple[Sequence[Sco
         for place, (label, (runs, power)) in enumerate(lines.items()):
             errors = np.mean([one.by_lead(series, power) for one in runs], axis=0)
             look = line_style(place, len(leads) * (2 if stations else 1))
-            entries.append((axes.plot(leads, errors, **look)[0], drawable(label)))
-        axes.set(title=drawable(name, 40), ylabel=score)
-        axes.set_ylim(0 if score != "MAE" else None, auto=None)
+            entries.append((axes.plot(leads, errors, **look)[0], drawable(label, 50)))
+        axes.set(title=drawable(name, 40), ylabel="Error")
+        if from_zero:
+            axes.set_ylim(0, 1.04 * axes.get_ylim()[1])
         _whole_ticks(axes, f"Lead time ({unit})", (1, 1.2, 2.4, 3, 6, 10) if unit == "hours" else (1, 2, 5, 10))
     legend(figure, entries)
     return Chart("lead_time", figure, caption + DIRECTION_NOTE * stations)
@@ -56,12 +57,12 @@ def _lead_chart(title: str, caption: str, lines: Mapping[str, tuple[Sequence[Sco
 
 def lead_time(scored: Scored) -> Chart:
     caption = "Each point pools every scored window at that lead."
-    return _lead_chart("Error by lead time", caption, {"MAE": ([scored], 1), "RMSE": ([scored], 2)}, "Error")
+    return _lead_chart("Error by lead time", caption, {"MAE": ([scored], 1), "RMSE": ([scored], 2)}, True)
 
 
 def lead_times(models: Models) -> Chart:
     lines = {label: (runs, 1) for label, runs in models.items()}
-    return _lead_chart("MAE by lead time", "Each line is a model's mean over seeds.", lines, "MAE")
+    return _lead_chart("MAE by lead time", "Each line is a model's mean over seeds.", lines, False)
 
 
 def _by_epoch(training: Mapping[str, Any] | None, key: str) -> np.ndarray:
@@ -106,9 +107,9 @@ def learnings(models: Models) -> list[Chart]:
             epochs, values = _by_epoch(training, f"val_{target}")
             if len(epochs) and _by_epoch(training, "train_loss").size:
                 line = axes.plot(epochs, values, linewidth=1.2, **line_style(place, len(epochs)))[0]
-                entries.append((line, drawable(label)))
+                entries.append((line, drawable(label, 50)))
     axes.set_ylabel(drawable(target) + _scaled(first))
     _whole_ticks(axes, "Epoch")
     legend(figure, entries)
-    caption = "One line for each seed. Models that take no gradient steps have none."
+    caption = "One line for each seed. Models that take no gradient steps, or borrow their weights, have none."
     return [Chart("learning", figure, caption)] if entries else []

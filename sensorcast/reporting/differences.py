@@ -11,7 +11,7 @@ def differences(group: Mapping[str, Any]) -> list[Chart]:
     rows = [row for row in group["rows"] if row["difference"]]
     if not rows:
         return []
-    title = f"MAE above that of {drawable(group['best'])}, with 95% intervals"
+    title = f"MAE above the best model's ({drawable(group['best'])}), with 95% intervals"
     figure, (axes,) = panels(title, height=0.4 + 0.32 * len(rows))
     entries = []
     look: dict[str, Any]

@@ -12,7 +12,8 @@ CROWD = 100  # with more stations, a few outliers must not use up the colours
 
 
 def _limits(degrees: np.ndarray, least: float) -> tuple[float, float]:
-    half = 0.57 * max(float(np.ptp(degrees)), least)
+    span = max(float(np.ptp(degrees)), least)
+    half = span / 2 + min(0.07 * span, 3)
     middle = (degrees.max() + degrees.min()) / 2
     return middle - half, middle + half
 
@@ -49,7 +50,7 @@ def station_map(scored: Scored) -> list[Block]:
     crowded = len(placed) > CROWD
     for axes, (title, layer) in zip(grid, layers.items(), strict=True):
         axes.set(title=drawable(title, 40), xlim=x, ylim=y, aspect=stretch)
-        axes.locator_params(nbins=5, steps=[1, 2, 3, 5, 6, 10] if np.ptp(x) > 90 else [1, 2, 5, 10])
+        axes.locator_params(nbins=7 if columns == 2 else 5, steps=[1, 3, 6, 10] if np.ptp(x) > 90 else [1, 2, 5, 10])
         axes.xaxis.set_major_formatter(_longitude)
         axes.yaxis.set_major_formatter(_latitude)
         errors = layer[placed]

@@ -60,7 +60,9 @@ def draw_timeline(axes: Axes, timeline: Timeline) -> list[tuple[Artist, str]]:
         else:
             entries.append((axes.vlines(days, *bounds, linewidth=7, **shade), label))
     axes.axvline(days[0], color=GREY, linewidth=0.8, linestyle=":")
-    locator = dates.AutoDateLocator(times.tz, minticks=3, maxticks=6)
+    # Ticks on round days of the month would collide where one month meets the next.
+    round_ticks = not 4 <= np.ptp(axes.get_xlim()) <= 90
+    locator = dates.AutoDateLocator(times.tz, minticks=3, maxticks=6, interval_multiples=round_ticks)
     locator.intervald[dates.HOURLY] = [1, 2, 3, 6, 12, 24]
     axes.xaxis.set_major_locator(locator)
     formats = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S"]
