@@ -93,7 +93,7 @@ class OwnMetrics(Tally):
         null: float | None,
         device: torch.device,
     ) -> None:
-        self.leads = {None: EVERY, **{horizon: slice(horizon - 1, horizon) for horizon in horizons}}
+        self.leads = {step: EVERY if step is None else slice(step - 1, step) for step in (None, *horizons)}
         super().__init__(device, **dict.fromkeys(functions, (len(self.leads), 2)))
         self.functions, self.in_units, self.null = functions, in_units, null
 

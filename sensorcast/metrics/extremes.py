@@ -37,7 +37,7 @@ class Extremes(Tally):
             self.sums[name] += flags.sum(2, dtype=torch.int32)
 
     def scores(self, lead: Any, series: int) -> dict[str, float | None]:
-        scores = {}
+        scores: dict[str, float | None] = {}
         for index, rarity in enumerate(RARITIES):
             hits, events, warnings, cases = (self[name][:, index, lead, series] for name in self.sums)
             found = {
