@@ -60,7 +60,7 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
         with zipfile.ZipFile(path) as archive:
             if archive.testzip() is not None:
                 raise zipfile.BadZipFile
-    except (OSError, EOFError, zipfile.BadZipFile) as error:
+    except Exception as error:  # damaged headers raise errors of many kinds
         raise UserError(
             f"The checkpoint {path} is cut short, damaged or not a checkpoint. Use another copy."
         ) from error
@@ -70,13 +70,15 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
         raise UserError(
             f"{path} holds more than tensors and plain values, so it is not opened. Save it again."
         ) from error
-    if not isinstance(content, dict):
+    weights = content.get("model_state_dict", content) if isinstance(content, dict) else None
+    if not isinstance(weights, dict) or not all(isinstance(name, str) for name in weights):
         raise UserError(f"{path} is not a checkpoint: it has no model_state_dict.")
     return content if "model_state_dict" in content else {"model_state_dict": content}
 
 
 def load_weights(model: nn.Module, weights: dict[str, Any], path: Path) -> None:
-    weights = {name.removeprefix("module.").removeprefix("_orig_mod."): value for name, value in weights.items()}
+    if weights.keys() != model.state_dict().keys():  # saved through DDP or torch.compile
+        weights = {name.replace("_orig_mod.", "").removeprefix("module."): value for name, value in weights.items()}
     try:
         model.load_state_dict(weights)
     except RuntimeError as error:
