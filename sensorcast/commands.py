@@ -51,8 +51,10 @@ def _spread_over_gpus(args: Namespace) -> None:
     from sensorcast.runners.ranks import Ranks
 
     if args.gpus and "," in args.gpus and Ranks().size == 1:
-        launcher = "torch.distributed.run", "--standalone", f"--nproc-per-node={len(gpu_ids(args.gpus))}"
-        sys.exit(subprocess.call([sys.executable, "-m", *launcher, "-m", "sensorcast", *args.argv]))
+        # Left to itself torchrun uses the host's name, which need not resolve.
+        launcher = "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"
+        count = f"--nproc-per-node={len(gpu_ids(args.gpus))}"
+        sys.exit(subprocess.call([sys.executable, "-m", *launcher, count, "-m", "sensorcast", *args.argv]))
 
 
 def prepare(args: Namespace) -> None:
