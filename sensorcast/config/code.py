@@ -8,6 +8,7 @@ import inspect
 import math
 import sys
 from collections.abc import Mapping
+from datetime import date
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -64,6 +65,12 @@ def is_ours(name: str) -> bool:
     return place.split(".")[0] in LIBRARIES and all(map(str.isidentifier, place.split("."))) and place[-3:] != ".py"
 
 
+def _constants(function: Any) -> dict[str, Any]:
+    outer, parameters = inspect.getclosurevars(function), inspect.signature(function).parameters
+    seen = {**outer.globals, **outer.nonlocals, **{name: one.default for name, one in parameters.items()}}
+    return {name: x for name, x in sorted(seen.items()) if isinstance(x, int | float | str | torch.Tensor | np.ndarray)}
+
+
 def describe(value: Any, versions: bool = False) -> Any:
     """`value` as JSON. With `versions`, a user's code carries a hash of its source."""
     again = partial(describe, versions=versions)
@@ -75,6 +82,10 @@ def describe(value: Any, versions: bool = False) -> Any:
         return value
     if isinstance(value, str | Path):
         return again(resolve(value)) if versions and ".py:" in str(value) else str(value)
+    if isinstance(value, date):
+        return str(value)
+    if isinstance(value, set | frozenset):
+        return sorted(map(again, value), key=str)
     if isinstance(value, Mapping):
         return {str(key): again(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
@@ -88,7 +99,8 @@ def describe(value: Any, versions: bool = False) -> Any:
         # An instance, such as a callback: its class, and those of its attributes that the constructor set by name.
         names = inspect.signature(type(value).__init__).parameters if hasattr(value, "__dict__") else None
         settings = repr(value) if names is None else {k: again(v) for k, v in vars(value).items() if k in names}
-        return {"class": again(type(value)), "settings": settings}
+        found = {"class": again(type(value)), "settings": settings}
+        return found | {"state": again(value.state_dict())} if isinstance(value, torch.nn.Module) else found
     name = f"{value.__module__}:{value.__qualname__}"
     file = getattr(sys.modules.get(value.__module__), "__file__", None)
     if is_ours(name) or file is None:
@@ -99,4 +111,6 @@ def describe(value: Any, versions: bool = False) -> Any:
         source = inspect.getsource(value)
     except (OSError, TypeError):
         source = ""
+    if inspect.isfunction(value):  # a loss often takes its weight from a closure, a default or a constant in its file
+        source += str(again(_constants(value)) or "")
     return f"{value.__qualname__} {hashlib.sha256(source.encode()).hexdigest()[:16]}"

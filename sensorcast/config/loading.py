@@ -1,13 +1,15 @@
 """Reading a config file, and changing it with `--set`."""
 
 import ast
+import math
+import re
 import traceback
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from sensorcast.config.code import import_file, shipped_folder
-from sensorcast.config.schema import KEYS, TABLE, TEXT, Config, completed, flatten
+from sensorcast.config.schema import KEYS, TABLE, Config, completed, flatten
 from sensorcast.errors import UserError, unknown
 
 # Keys that say the same thing, as the release's configs have them. Setting one sets those of the others that are set.
@@ -16,7 +18,9 @@ TWINS = (
     ("DATASET.PARAM.input_len", "MODEL.PARAM.input_len"),
     ("DATASET.NAME", "DATASET.PARAM.dataset_name"),
 )
-WORDS = {"true": True, "false": False, "none": None, "null": None, "nan": float("nan")}
+SCHEDULER = "TRAIN.LR_SCHEDULER.TYPE"
+WORDS = {"true": True, "false": False, "none": None, "null": None, "nan": math.nan, "inf": math.inf}
+NOT_LITERAL = (ValueError, SyntaxError, TypeError)
 
 
 def find_config(name: str | Path) -> Path:
@@ -65,6 +69,8 @@ def with_changes(config: Config, changes: Mapping[str, Any]) -> Config:
                 changes[other] = changes[key]
     if "DATASET.PARAM.train_val_test_ratio" in changes:
         changes = {"SCALER.PARAM.train_ratio": None, "DATASET.PARAM.split_dates": None, **changes}
+    if changes.get(SCHEDULER, config.get(SCHEDULER)) != config.get(SCHEDULER):
+        config["TRAIN.LR_SCHEDULER.PARAM"] = {}  # they were another scheduler's
     for key, value in changes.items():
         table, _, name = key.rpartition(".")
         if table in KEYS and KEYS[table][0] is TABLE:
@@ -79,16 +85,36 @@ def _has(config: Config, key: str) -> bool:
     return config.get(key) is not None or name in config.get(table, ())
 
 
+def _literal(text: str) -> Any:
+    try:
+        return ast.literal_eval(text)
+    except NOT_LITERAL:
+        return WORDS.get(text.lower(), text)
+
+
+def _value(text: str) -> Any:
+    """A Python literal, or else text. The shell strips quotes, so words inside brackets may be bare."""
+    if not text.startswith(("[", "(", "{")) or _literal(text) != text:
+        return _literal(text)
+
+    def quoted(match: re.Match[str]) -> str:
+        return repr(_literal(match[0].strip()))
+
+    marks = r"][(){}," + ":" * text.startswith("{")
+    try:
+        return ast.literal_eval(re.sub(rf"""'[^']*'|"[^"]*"|[^{marks}\s][^{marks}]*""", quoted, text))
+    except NOT_LITERAL:
+        return text
+
+
 def parse_changes(assignments: Iterable[str]) -> dict[str, Any]:
-    """`KEY=VALUE` pairs. A value is a Python literal, or else text."""
+    """`KEY=VALUE` pairs. A key that takes text keeps it as typed, even if it looks like a number."""
     changes = {}
     for assignment in assignments:
-        key, equals, text = (part.strip() for part in assignment.partition("="))
+        key, equals, text = (part.strip() for part in assignment.removeprefix("CFG.").partition("="))
         if not equals:
             raise UserError(f"--set takes KEY=VALUE, such as TRAIN.NUM_EPOCHS=2, not {assignment!r}.")
-        try:
-            value = ast.literal_eval(text)
-        except (ValueError, SyntaxError):
-            value = WORDS.get(text.lower(), text)
-        changes[key] = text if key in KEYS and KEYS[key][0] is TEXT and not isinstance(value, str) else value
+        value = _value(text)
+        as_typed = key in KEYS and not KEYS[key][0].holds(value) and KEYS[key][0].holds(text)
+        changes[key] = text if as_typed else value
     return changes

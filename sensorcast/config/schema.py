@@ -1,10 +1,14 @@
 """Every config key, with its rule and default. Inside the package a config is one flat dict of dotted keys."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Mapping
-from numbers import Integral, Real
+from numbers import Real
 from os import PathLike
 from typing import Any, NamedTuple
+
+import numpy as np
+from easydict import EasyDict
 
 from sensorcast.errors import UserError, unknown
 
@@ -17,7 +21,10 @@ class Rule(NamedTuple):
 
 
 def one_of(*choices: Any) -> Rule:
-    return Rule(lambda value: value in choices, "one of " + ", ".join(map(repr, choices)))
+    def holds(value: Any) -> bool:
+        return any(isinstance(value, type(choice)) and value == choice for choice in choices)
+
+    return Rule(holds, "one of " + ", ".join(map(repr, choices)))
 
 
 def list_of(rule: Rule) -> Rule:
@@ -30,15 +37,24 @@ def optional(rule: Rule) -> Rule:
 
 ANY = Rule(lambda value: True, "anything")
 TEXT = Rule(lambda value: isinstance(value, str | PathLike), "text")
-FLAG = one_of(True, False)
-WHOLE = Rule(lambda v: isinstance(v, Integral) and 0 <= int(v) < 2**31, "a whole number of 0 or more")
+FLAG = Rule(one_of(True, False, 0, 1).holds, "True or False")
+NUMBER = Rule(lambda value: isinstance(value, Real) and not isinstance(value, bool), "a number")
+WHOLE = Rule(lambda v: NUMBER.holds(v) and isinstance(v, int) and 0 <= v < 2**31, "a whole number of 0 or more")
 COUNT = Rule(lambda value: WHOLE.holds(value) and value > 0, "a whole number of 1 or more")
-NUMBER = Rule(lambda value: isinstance(value, Real), "a number")
-POSITIVE = Rule(lambda value: NUMBER.holds(value) and value > 0, "a number above 0")
+POSITIVE = Rule(lambda value: NUMBER.holds(value) and 0 < value < math.inf, "a number above 0")
 SHARE = Rule(lambda value: NUMBER.holds(value) and 0 <= value < 1, "a number from 0 to below 1")
 CODE = Rule(lambda value: callable(value) or isinstance(value, str), "a class or function, or its name")
 TABLE = Rule(lambda value: isinstance(value, Mapping), "a dict")  # open: its own keys are checked where it is used
 REQUIRED = object()
+# Older configs have these. Batches are gathered whole and gradients are shared by hand, so they change nothing.
+IGNORED = {
+    "MODEL.DDP_FIND_UNUSED_PARAMETERS": False,
+    **{
+        f"{split}.DATA.{key}": None
+        for split in ("TRAIN", "VAL", "TEST")
+        for key in ("NUM_WORKERS", "PIN_MEMORY", "PREFETCH")
+    },
+}
 
 KEYS: dict[str, tuple[Rule, Any]] = {
     "DESCRIPTION": (TEXT, ""),
@@ -81,7 +97,6 @@ KEYS: dict[str, tuple[Rule, Any]] = {
     "MODEL.FORWARD_FEATURES": (optional(list_of(one_of(0, 1, 2))), None),
     "MODEL.TARGET_FEATURES": (one_of(None, [0], (0,)), [0]),
     "MODEL.SETUP_GRAPH": (FLAG, False),
-    "MODEL.DDP_FIND_UNUSED_PARAMETERS": (FLAG, False),
     "METRICS.FUNCS": (TABLE, {"MAE": "MAE", "RMSE": "RMSE"}),
     "METRICS.TARGET": (TEXT, "MAE"),
     "METRICS.BEST": (one_of("min", "max"), "min"),
@@ -121,12 +136,7 @@ KEYS: dict[str, tuple[Rule, Any]] = {
     "EVAL.HIDE": (SHARE, 0),
     "EVAL.ROUNDS": (COUNT, 1),
     "EVAL.MEMBERS": (COUNT, 1),
-    # Batches are gathered whole, so these are accepted from older configs and change nothing.
-    **{
-        f"{split}.DATA.{key}": (ANY, None)
-        for split in ("TRAIN", "VAL", "TEST")
-        for key in ("NUM_WORKERS", "PIN_MEMORY", "PREFETCH")
-    },
+    **{key: (ANY, value) for key, value in IGNORED.items()},
 }
 SECTIONS = {key[:at] for key in KEYS for at, letter in enumerate(key) if letter == "."}
 
@@ -150,8 +160,6 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> Config:
 
 def nested(flat: Mapping[str, Any]) -> Any:
     """The form that a config file's `CFG` has, with attribute access."""
-    from easydict import EasyDict
-
     tree: dict[str, Any] = {}
     for key, value in flat.items():
         *sections, name = key.split(".")
@@ -162,9 +170,19 @@ def nested(flat: Mapping[str, Any]) -> Any:
     return EasyDict(tree)
 
 
+def plain(value: Any) -> Any:
+    """`value` with Python's own numbers and dicts. A checkpoint that held NumPy's or EasyDict could not be opened."""
+    if isinstance(value, np.number | np.bool_):
+        return value.item()
+    if type(value) in (dict, EasyDict, Counter):  # MultiStepLR counts its milestones
+        items = {plain(key): plain(item) for key, item in value.items()}
+        return Counter(items) if type(value) is Counter else items
+    return type(value)(map(plain, value)) if type(value) in (list, tuple) else value
+
+
 def completed(flat: Config) -> Config:
     """`flat` with its defaults, checked."""
-    config = {key: flat.get(key, default) for key, (_, default) in KEYS.items()}
+    config = {key: plain(flat.get(key, default)) for key, (_, default) in KEYS.items()} | IGNORED
     if config["DATASET.NAME"] is REQUIRED and config["DATASET.PARAM.dataset_name"]:
         config["DATASET.NAME"] = config["DATASET.PARAM.dataset_name"]
     for key, value in config.items():
@@ -185,6 +203,8 @@ def _check_together(config: Config) -> None:
     longest, length = max(config["EVAL.HORIZONS"] or [0]), config["DATASET.PARAM.output_len"] * config["EVAL.ROUNDS"]
     if longest > length:
         raise UserError(f"EVAL.HORIZONS asks for step {longest}, past the output length of {length}. Lower it.")
+    if taken := sorted(config["METRICS.FUNCS"].keys() & {"loss", "time"}):
+        raise UserError(f"METRICS.FUNCS.{taken[0]} has the name of one of the runner's own meters. Rename it.")
     if config["METRICS.TARGET"] not in (*config["METRICS.FUNCS"], "loss"):
         raise unknown("METRICS.TARGET", config["METRICS.TARGET"], [*config["METRICS.FUNCS"], "loss"])
     if config["EVAL.SPLITS"] is not None and not config["EVAL.SPLITS"]:
