@@ -41,6 +41,8 @@ def step_at(panel: Panel, date: Any, key: str) -> int:
     """The first step at or after a date on the data's own clock. A bare year means its New Year."""
     try:
         when = pd.Timestamp(str(date)).tz_localize(None).to_datetime64()
+        if np.isnat(when):
+            raise ValueError
     except ValueError as error:
         raise UserError(f"DATASET.PARAM.{key} takes dates such as '2022-01-01', not {date!r}.") from error
     return int(np.searchsorted(np.maximum.accumulate(panel.clock.wall(panel.times)), when))
@@ -59,6 +61,9 @@ def make_split(
         if len(dates) not in (2, 3):
             raise UserError("DATASET.PARAM.split_dates takes the starts of validation and test, and perhaps an end.")
         val, test, end = (*(step_at(panel, date, "split_dates") for date in dates), steps)[:3]
+        if not first < val < test < end:
+            span = " to ".join(map(str, panel.clock.wall(panel.times[[min(first, steps - 1), -1]])))
+            raise UserError(f"DATASET.PARAM.split_dates must rise, and lie within the data ({span}), not {dates}.")
         return Split(first, val, (val, test, end), overlap, lengths[0])
     if overlap == "windows":
         windows = steps - sum(lengths) + 1
