@@ -1,8 +1,8 @@
 """A run's checkpoints: the last two epochs, for resuming, and the best weights."""
 
-import inspect
 import logging
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import torch
 
 from sensorcast.errors import UserError
 from sensorcast.files import atomic
+from sensorcast.runners.folder import drop_scores
 from sensorcast.runs import load_checkpoint
 
 log = logging.getLogger("sensorcast")
@@ -37,24 +38,15 @@ class Checkpoints:
 
     def latest(self) -> dict[str, Any] | None:
         """The newest that is whole. Damaged ones are set aside, never deleted."""
-        saved = self._saved()
+        saved, content = self._saved(), None
+        damaged, remedy = saved, "None is older, so training starts again."
         for count, path in enumerate(saved):
-            try:
+            with suppress(UserError):
                 content = load_checkpoint(path)
-            except UserError:
-                continue
-            for damaged in saved[:count]:
-                log.warning("The checkpoint %s is cut short or damaged. Falling back to %s.", damaged.name, path.name)
-                damaged.replace(damaged.with_suffix(".damaged"))
-            return content
-        for damaged in saved:
-            log.warning("The checkpoint %s is cut short or damaged, and none is older. Starting again.", damaged.name)
-            damaged.replace(damaged.with_suffix(".damaged"))
-        return None
-
-
-def callback_state(callback: object) -> dict[str, Any]:
-    """The plain values that a callback has gathered, such as early stopping's count. Its settings are left out."""
-    settings = inspect.signature(type(callback).__init__).parameters
-    plain = (bool, int, float, torch.Tensor)
-    return {name: x for name, x in vars(callback).items() if type(x) in plain and name not in settings}
+                damaged, remedy = saved[:count], f"Falling back to {path.name}."
+                break
+        for path in damaged:
+            log.warning("The checkpoint %s is cut short or damaged. %s", path.name, remedy)
+            drop_scores(self.folder)  # they may be those of the lost epoch
+            path.replace(path.with_suffix(".damaged"))
+        return content

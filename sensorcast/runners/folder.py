@@ -26,14 +26,15 @@ SCORE_FILES = (
         for kind in ("metrics.json", "errors.npz", "examples.npz", "by_lead.csv", "results")
     ),
 )
-OUR_FILES = ("*.pt", "config.py", "data.*", "history*.npy", runs.TRAINING, runs.GRAPH, runs.CALIBRATION, *SCORE_FILES)
+FOR_PREDICT = (runs.HISTORY, runs.HISTORY_TIMES, runs.GRAPH, runs.PERCENTILES, runs.CALIBRATION)
+OUR_FILES = ("*.pt", "config.py", "data.*", runs.TRAINING, *FOR_PREDICT, *SCORE_FILES)
+SCORING_KEYS = ("TEST.STRIDE", "EVAL.HORIZONS", "EVAL.HIDE", "EVAL.ROUNDS", "EVAL.MEMBERS")  # they change the scores
 
 
 def require_free(folder: Path, identity: str) -> None:
     """Refuse a folder whose files a run of this identity would spoil."""
     if (folder / runs.DESCRIPTION).exists():
-        trained = any(folder.glob("*.pt"))
-        if trained and runs.Run.open(folder).facts["identity"] != identity:
+        if runs.Run.open(folder).facts["identity"] != identity and any(folder.glob("*.pt")):
             raise UserError(
                 f"{folder} holds a run with other settings or other data. Choose another --out, or delete it."
             )
@@ -57,13 +58,32 @@ def claimed(folder: Path, facts: dict[str, Any]) -> Iterator[None]:
         raise UserError(f"Cannot write in {folder}: {error.strerror}. Choose a writable place.") from error
     log.addHandler(handler)
     try:
+        require_free(folder, facts["identity"])  # another process may have finished here since the first look
         remove(folder, ".partial-*")
-        write_json(folder / runs.DESCRIPTION, facts)
+        if not any(folder.glob("*.pt")):  # a trained run keeps its description until the command is known to be sound
+            describe_run(folder, facts)
         yield
     finally:
         log.removeHandler(handler)
         handler.close()
         lock.release()
+
+
+def scoring_settings(facts: dict[str, Any]) -> dict[str, Any]:
+    return {key: facts["config"][key] for key in SCORING_KEYS}
+
+
+def describe_run(folder: Path, facts: dict[str, Any]) -> None:
+    """Write `run.json`. Scores that it would misdescribe go first."""
+    if (folder / runs.DESCRIPTION).exists():
+        earlier = runs.Run.open(folder).facts
+        if earlier["identity"] != facts["identity"] or scoring_settings(earlier) != scoring_settings(facts):
+            drop_scores(folder)
+    write_json(folder / runs.DESCRIPTION, facts)
+
+
+def drop_scores(folder: Path) -> None:
+    remove(folder, *SCORE_FILES, runs.CALIBRATION)
 
 
 def remove(folder: Path, *patterns: str) -> None:

@@ -8,40 +8,62 @@ from basicts.runners.callback import EarlyStopping, GradientClipping
 
 from sensorcast.data.batches import Batch
 from sensorcast.errors import UserError
+from sensorcast.runners.job import Job
 
 WARM_UP_STEPS = 3
 
 
+def require_capturable(job: Job, callbacks: list[Any]) -> None:
+    """A replay runs no Python, so nothing that decides step by step may take part."""
+    steady = all(type(one) is EarlyStopping or (type(one) is GradientClipping and not one.log) for one in callbacks)
+    if job.device.type != "cuda" or job.ranks.size > 1 or not steady or {"step", "epoch"} & set(job.fields):
+        raise UserError(
+            "TRAIN.CUDA_GRAPH needs one GPU, no callbacks but clipping and early stopping, and a model that reads "
+            "neither `step` nor `epoch`. Turn it off."
+        )
+
+
+class DeviceRates:
+    """A captured step reads its learning rates from fixed tensors. Schedulers and checkpoints put others in place."""
+
+    def __init__(self, optimizer: torch.optim.Optimizer, device: torch.device) -> None:
+        self.optimizer, self.rates = optimizer, [torch.zeros((), device=device) for _ in optimizer.param_groups]
+
+    def refresh(self) -> None:
+        for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
+            if group["lr"] is not rate:
+                group["lr"] = rate.fill_(float(group["lr"]))
+
+
 class GraphedStep:
-    def __init__(self, learn: Callable[[Batch], None]) -> None:
-        self.learn, self.steps, self.stream = learn, 0, torch.cuda.Stream()
-        self.graph, self.batch = torch.cuda.CUDAGraph(), Batch()
+    def __init__(self, learn: Callable[[Batch], None], optimizer: torch.optim.Optimizer, device: torch.device) -> None:
+        self.learn, self.rates, self.steps, self.size = learn, DeviceRates(optimizer, device), 0, 0
+        self.graph, self.stream, self.batch = torch.cuda.CUDAGraph(), torch.cuda.Stream(), Batch()
 
     def __call__(self, data: Batch) -> None:
-        self.steps += 1
-        if self.steps <= WARM_UP_STEPS:  # real steps, on a side stream, which let torch make its buffers
-            self.stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(self.stream):
-                self.learn(data)
-            torch.cuda.current_stream().wait_stream(self.stream)
+        self.rates.refresh()
+        self.steps, self.size = self.steps + 1, self.size or len(data["inputs"])
+        if self.steps <= WARM_UP_STEPS or len(data["inputs"]) != self.size:  # an epoch's last batch may be short
+            self._eagerly(data)
             return
         if not self.batch:
-            self.batch = {name: x.clone() for name, x in data.items()}
-            with torch.cuda.graph(self.graph):
-                self.learn(self.batch)
-        if data["inputs"].shape != self.batch["inputs"].shape:  # an epoch's short last batch
-            self.learn(data)
-            return
+            self._capture(data)
         for name, x in data.items():
             self.batch[name].copy_(x)
         self.graph.replay()
 
+    def _eagerly(self, data: Batch) -> None:
+        """A real step, on the stream of the capture, which lets torch make its buffers beforehand."""
+        self.stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(self.stream):
+            self.learn(data)
+        torch.cuda.current_stream().wait_stream(self.stream)
 
-def graphed(learn: Callable[[Batch], None], runner: Any) -> Callable[[Batch], None]:
-    """A replay runs no Python, so nothing that decides step by step may take part."""
-    steady = all(isinstance(one, EarlyStopping | GradientClipping) for one in runner.callback_handler.callbacks)
-    if runner.job.device.type != "cuda" or runner.ranks.size > 1 or not steady:
-        raise UserError(
-            "TRAIN.CUDA_GRAPH needs one GPU, and no callbacks but clipping and early stopping. Turn it off."
-        )
-    return GraphedStep(learn)
+    def _capture(self, data: Batch) -> None:
+        self.batch = {name: x.clone() for name, x in data.items()}
+        try:
+            with torch.cuda.graph(self.graph, stream=self.stream):
+                self.learn(self.batch)
+        except RuntimeError as error:
+            cause = str(error).partition("\n")[0]
+            raise UserError(f"This step cannot be captured ({cause}). Turn TRAIN.CUDA_GRAPH off.") from error

@@ -2,12 +2,16 @@
 
 import ctypes
 import logging
+import os
 import platform
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import nn
 
+from sensorcast.config.schema import Config
 from sensorcast.errors import UserError
 from sensorcast.runners.ranks import Ranks
 
@@ -20,9 +24,9 @@ def gpu_ids(gpus: str | None) -> list[int]:
     present = torch.cuda.device_count() if torch.cuda.is_available() else 0
     if gpus is None:
         return list(range(present if Ranks().size > 1 else min(present, 1)))
-    if gpus.strip().lower() in ("", "cpu"):
+    words = [word.strip().lower() for word in str(gpus).split(",")]
+    if words in ([""], ["cpu"]):
         return []
-    words = [word.strip() for word in gpus.split(",")]
     if not all(word.isdecimal() for word in words) or len(set(words)) < len(words):
         raise UserError(f"--gpus takes distinct device ids, such as 0 or 0,1, or cpu; not {gpus!r}.")
     ids = [int(word) for word in words]
@@ -53,6 +57,38 @@ def uses_bfloat16(precision: str, model: nn.Module, device: torch.device) -> boo
     """`auto` needs a CPU with the instructions, and a model that says that it keeps its accuracy with them."""
     suits = device.type == "cpu" and getattr(model, "trains_in_bfloat16", False) and cpu_has_bfloat16()
     return precision == "bfloat16" or (precision == "auto" and bool(suits))
+
+
+@contextmanager
+def tensor_float32(allowed: bool) -> Iterator[None]:
+    """Whether CUDA may round float32 products to TF32. Left to itself, torch does so in convolutions."""
+    products, convolutions = torch.get_float32_matmul_precision(), torch.backends.cudnn.allow_tf32
+    torch.set_float32_matmul_precision("high" if allowed else "highest")
+    torch.backends.cudnn.allow_tf32 = bool(allowed)
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(products)
+        torch.backends.cudnn.allow_tf32 = convolutions
+
+
+@contextmanager
+def backend_settings(config: Config) -> Iterator[None]:
+    """The `ENV` switches, for the length of one job: the process may go on to other work. TF32 is off."""
+    cudnn, exact = torch.backends.cudnn, torch.are_deterministic_algorithms_enabled()
+    before = cudnn.enabled, cudnn.benchmark, cudnn.deterministic
+    wanted = (bool(config[f"ENV.CUDNN.{key}"]) for key in ("ENABLED", "BENCHMARK", "DETERMINISTIC"))
+    cudnn.enabled, cudnn.benchmark, cudnn.deterministic = wanted
+    if switched := config["ENV.DETERMINISTIC"] and not exact:
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.use_deterministic_algorithms(True)
+    try:
+        with tensor_float32(False):
+            yield
+    finally:
+        cudnn.enabled, cudnn.benchmark, cudnn.deterministic = before
+        if switched:
+            torch.use_deterministic_algorithms(False)
 
 
 def keep_freed_memory() -> None:

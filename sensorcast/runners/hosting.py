@@ -1,22 +1,36 @@
-"""A dict config as BasicTS's own config."""
+"""Living inside BasicTS: a job as its config and callbacks, and a base runner with its meters."""
 
 import copy
+import logging
 from pathlib import Path
 from typing import Any
 
-import torch
+import setproctitle
 from basicts.configs import BasicTSForecastingConfig, BasicTSModelConfig
-from basicts.runners.callback import BasicTSCallback, CurriculumLearning, EarlyStopping, GradientClipping
-from torch import nn
+from basicts.runners import BasicTSRunner
+from basicts.runners.callback import (
+    BasicTSCallback,
+    CurriculumLearning,
+    EarlyStopping,
+    GradientClipping,
+    SelectiveLearning,
+)
+from easytorch.device import set_device_type
+from easytorch.utils import get_logger
 
-from sensorcast.config.schema import Config
 from sensorcast.errors import UserError
+from sensorcast.runners.graphs import require_capturable
+from sensorcast.runners.job import Job, seed_everything
+from sensorcast.runs import slug
 
 
-def callbacks_for(config: Config, model: nn.Module) -> list[BasicTSCallback]:
+def callbacks_for(job: Job) -> list[BasicTSCallback]:
+    config = job.config
     callbacks = [copy.copy(callback) for callback in config["TRAIN.CALLBACKS"]]  # a config may serve several runs
     if not all(isinstance(callback, BasicTSCallback) for callback in callbacks):
         raise UserError("TRAIN.CALLBACKS takes instances of BasicTS's callbacks, such as GradAccumulation(2).")
+    if job.ranks.size > 1 and any(isinstance(callback, SelectiveLearning) for callback in callbacks):
+        raise UserError("SelectiveLearning must see every window, and each rank sees only its share. Use one device.")
     if config["TRAIN.CLIP_GRAD_PARAM.max_norm"]:
         callbacks.append(GradientClipping(config["TRAIN.CLIP_GRAD_PARAM.max_norm"], foreach=True))
     if config["TRAIN.EARLY_STOPPING_PATIENCE"]:
@@ -28,13 +42,17 @@ def callbacks_for(config: Config, model: nn.Module) -> list[BasicTSCallback]:
                 length, *(config[f"TRAIN.CL.{key}"] for key in ("WARM_EPOCHS", "CL_EPOCHS", "STEP_SIZE"))
             )
         )
-    required = getattr(model, "_required_callbacks", ())
-    return callbacks + [kind() for kind in required if not any(isinstance(callback, kind) for callback in callbacks)]
+    required = getattr(job.model, "_required_callbacks", ())
+    callbacks += [kind() for kind in required if not any(isinstance(callback, kind) for callback in callbacks)]
+    if config["TRAIN.CUDA_GRAPH"]:
+        require_capturable(job, callbacks)
+    return callbacks
 
 
-def host_config(config: Config, model: nn.Module, name: str, folder: Path, device: torch.device) -> Any:
+def host_config(job: Job, folder: Path) -> Any:
+    config, model, device = job.config, job.model, job.device
     # BasicTS builds its model from a class. Ours is built already, because only the data can size it.
-    built = type(name, (), {"__new__": lambda *_: model, "forward": lambda inputs: model(inputs)})
+    built = type(slug(job.name), (), {"__new__": lambda *_: model, "forward": lambda inputs: model(inputs)})
     return BasicTSForecastingConfig(
         model=built,
         model_config=BasicTSModelConfig(),
@@ -43,7 +61,7 @@ def host_config(config: Config, model: nn.Module, name: str, folder: Path, devic
         output_len=config["DATASET.PARAM.output_len"],
         gpus=str(device.index) if device.type == "cuda" else None,
         seed=config["ENV.SEED"],
-        callbacks=callbacks_for(config, model),
+        callbacks=callbacks_for(job),
         scaler=None,
         rescale=config["SCALER.PARAM.rescale"],
         metrics=[],
@@ -56,9 +74,39 @@ def host_config(config: Config, model: nn.Module, name: str, folder: Path, devic
         eval_horizons=config["EVAL.HORIZONS"],
         eval_after_train=False,
         ckpt_save_dir=str(folder),
-        tf32=config["ENV.TF32"],
-        deterministic=config["ENV.DETERMINISTIC"],
-        cudnn_enabled=config["ENV.CUDNN.ENABLED"],
-        cudnn_benchmark=config["ENV.CUDNN.BENCHMARK"],
-        cudnn_determinstic=config["ENV.CUDNN.DETERMINISTIC"],
     )
+
+
+class HostedRunner(BasicTSRunner):
+    """BasicTS's runner around a job that is built already, in a folder that is chosen already."""
+
+    def __init__(self, job: Job, folder: Path) -> None:
+        self.job, self.config, self.ranks, self.folder = job, job.config, job.ranks, folder
+        set_device_type("gpu" if job.device.type == "cuda" else "cpu")
+        get_logger("BasicTS", log_level=logging.WARNING)
+        title = setproctitle.getproctitle()
+        super().__init__(host_config(job, folder))
+        setproctitle.setproctitle(title)  # the process may be a user's notebook
+        self.init_logger(logging.getLogger("sensorcast"))
+        self.loss, self.metrics, self.target_metric = job.loss, job.metrics, job.config["METRICS.TARGET"]
+
+    def set_env(self, cfg: Any) -> None:
+        seed_everything(cfg.seed)  # the switches are left to `backend_settings`, which also puts them back
+
+    def _get_ckpt_save_dir(self, cfg: Any) -> str:
+        return cfg.ckpt_save_dir
+
+    # Every rank keeps meters, so that callbacks such as early stopping decide alike on all of them.
+    def register_meter(self, name: str, meter_type: str, fmt: str = "{:f}", plt: bool = True) -> None:
+        self.meter_pool.register(name, meter_type, fmt, plt)
+
+    def update_meter(self, name: str, value: Any, n: int = 1) -> None:
+        self.meter_pool.update(name, float("nan" if value is None else value), n)
+
+    def reset_meters(self) -> None:
+        self.meter_pool.reset()
+
+    def register_scores(self, part: str) -> None:
+        self.register_meter(f"{part}/time", part, "{:.2f} (s)", plt=False)
+        for name in ("loss", *self.metrics):
+            self.register_meter(f"{part}/{name}", part, "{:.4f}")

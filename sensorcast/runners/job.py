@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import random
 from dataclasses import asdict
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,7 @@ from sensorcast.data.panel import Panel
 from sensorcast.data.statistics import Scaling
 from sensorcast.data.task import Task
 from sensorcast.errors import UserError
-from sensorcast.metrics.masked import find_metric
+from sensorcast.metrics.masked import extra_arguments, find_metric
 from sensorcast.models.building import build_model
 from sensorcast.models.calling import HISTORY_KEYS, call_model, fields_of
 from sensorcast.runners.ranks import Ranks
@@ -39,6 +41,15 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(describe(value, versions=True), sort_keys=True).encode()).hexdigest()[:12]
 
 
+def file_digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def seed_everything(seed: int) -> None:
+    for seed_with in (random.seed, np.random.seed, torch.manual_seed):
+        seed_with(seed)
+
+
 def model_name(config: Config) -> str:
     arch = config["MODEL.ARCH"]
     return config["MODEL.NAME"] or (arch.rpartition(":")[2] if isinstance(arch, str) else arch.__name__)
@@ -53,12 +64,17 @@ class Job:
         self.scaling = scaling or task.scaling
         self.loss = find_metric(config["TRAIN.LOSS"])
         self.metrics = {name: find_metric(function) for name, function in config["METRICS.FUNCS"].items()}
-        torch.manual_seed(config["ENV.SEED"])
-        np.random.seed(config["ENV.SEED"])
-        features = config["MODEL.FORWARD_FEATURES"]
-        self.model = build_model(config["MODEL.ARCH"], config["MODEL.PARAM"], task.shape, panel.graph, features).to(
-            device
-        )
+        for function in (self.loss, *self.metrics.values()):
+            if isinstance(function, torch.nn.Module):
+                function.to(device)
+        for name, function in self.metrics.items():
+            if extra := extra_arguments(function):
+                raise UserError(
+                    f"The metric {name} takes `{extra[0]}`, and metrics are given only the batch. Remove it."
+                )
+        seed_everything(config["ENV.SEED"])
+        arch, param, features = (config[f"MODEL.{key}"] for key in ("ARCH", "PARAM", "FORWARD_FEATURES"))
+        self.model = build_model(arch, param, task.shape, panel.graph, features).to(device)
         self.fields = fields_of(self.model)
         for field, key in HISTORY_KEYS.items():
             if field in self.fields and not config[key]:
@@ -81,6 +97,8 @@ class Job:
         """Equal for two jobs only if one may take up the other's checkpoints."""
         settings = {key: value for key, value in self.config.items() if not key.startswith(FREE_KEYS)}
         settings["TRAIN.DATA.BATCH_SIZE"] *= self.ranks.size
+        if (start := settings["TRAIN.FINETUNE_FROM"]) and Path(start).is_file():
+            settings["TRAIN.FINETUNE_FROM"] = file_digest(Path(start))
         return digest([settings, self.task.panel.fingerprint, self.task.panel.graph])
 
     def protocol(self, part: str) -> dict[str, Any]:
@@ -100,9 +118,8 @@ class Job:
     def facts(self) -> dict[str, Any]:
         """The content of `run.json`."""
         task, panel = self.task, self.task.panel
-        places = (
-            panel.stations and np.where(np.isnan(panel.stations.coordinates), None, panel.stations.coordinates).tolist()
-        )  # type: ignore[call-overload]
+        rows = panel.stations.coordinates.tolist() if panel.stations else []
+        places = [[None if np.isnan(value) else value for value in row] for row in rows]
         return {
             "format": FORMAT,
             "name": self.name,

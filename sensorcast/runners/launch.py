@@ -1,11 +1,12 @@
 """`train` and `evaluate`, as the commands and the Python API both call them."""
 
-import hashlib
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from sensorcast.config.code import resolve
 from sensorcast.config.schema import Config
@@ -13,16 +14,19 @@ from sensorcast.data.panel import Panel
 from sensorcast.data.statistics import Scaling
 from sensorcast.data.task import open_panel
 from sensorcast.errors import UserError
+from sensorcast.files import make_folder
 from sensorcast.runners.checkpoints import save_checkpoint
-from sensorcast.runners.folder import SCORE_FILES, claimed, pack_for_predict, remove
-from sensorcast.runners.hardware import choose_device, keep_freed_memory
-from sensorcast.runners.job import Job, digest
+from sensorcast.runners.folder import claimed, describe_run, pack_for_predict, scoring_settings
+from sensorcast.runners.hardware import backend_settings, choose_device, keep_freed_memory
+from sensorcast.runners.hosting import callbacks_for
+from sensorcast.runners.job import Job, digest, file_digest
 from sensorcast.runners.optimising import build_optimizer, build_schedule
 from sensorcast.runners.results import Results
 from sensorcast.runners.runner import SimpleTimeSeriesForecastingRunner
 from sensorcast.runs import DESCRIPTION, Run, load_checkpoint, load_weights, slug
 
 log = logging.getLogger("sensorcast")
+DEVICES = {"cpu": "CPU", "cuda": "GPU"}
 
 
 def runner_class(config: Config) -> type[SimpleTimeSeriesForecastingRunner]:
@@ -34,12 +38,16 @@ def runner_class(config: Config) -> type[SimpleTimeSeriesForecastingRunner]:
 
 def make_job(config: Config, gpus: str | None, panel: Panel | None = None, scaling: Scaling | None = None) -> Job:
     keep_freed_memory()
-    chained, device = runner_class(config).chained, choose_device(gpus)
+    chained, device = (
+        runner_class(config).chained,
+        choose_device("cpu" if gpus is None and not config["GPU_NUM"] else gpus),
+    )
     panel = panel or open_panel(config)
     if scaling is not None and len(scaling.mean) != len(panel.series):
         raise UserError(f"The checkpoint is for {len(scaling.mean)} series, and {panel.name} has {len(panel.series)}.")
     job = Job(config, panel, chained, device, scaling)
-    job.task.index("test", rounds=config["EVAL.ROUNDS"])
+    for part in config["EVAL.SPLITS"] or ["test"]:
+        job.task.index(part, rounds=config["EVAL.ROUNDS"])
     return job
 
 
@@ -54,40 +62,50 @@ def working_in(job: Job, folder: Path, facts: dict[str, Any]) -> Iterator[None]:
     with ExitStack() as stack:
         if job.ranks.first:
             stack.enter_context(claimed(folder, facts))
-        stack.callback(job.ranks.leave)
-        yield
+        stack.enter_context(backend_settings(job.config))
+        if job.device.type == "cpu":  # after an error on one rank, leaving an NCCL group would wait for the others
+            stack.callback(job.ranks.leave)
+        try:
+            yield
+        except torch.OutOfMemoryError as error:
+            raise UserError("The GPU ran out of memory. Lower DATA.BATCH_SIZE under TRAIN, VAL and TEST.") from error
+        job.ranks.wait()  # no rank returns before the folder is whole
+        job.ranks.leave()
 
 
-def finish(job: Job, folder: Path, parts: list[str]) -> None:
+def finish(job: Job, folder: Path, parts: list[str]) -> dict[str, Any]:
     if job.ranks.first:
         pack_for_predict(job, folder)
     results = Results(job, folder)
-    for part in job.config["EVAL.SPLITS"] or parts:
-        results.score(part)
+    scores = {part: results.score(part) for part in job.config["EVAL.SPLITS"] or parts}
     log.info("The run is in %s", folder)
+    return scores
+
+
+def make_ready(job: Job) -> None:
+    """Load any weights to start from, and refuse what would fail later, before anything is written."""
+    config = job.config
+    build_schedule(config, build_optimizer(config, [], job.device))
+    callbacks_for(job)
+    if not config["EVAL.SPLITS"]:
+        job.task.index("val", rounds=config["EVAL.ROUNDS"])
+    if config["TRAIN.FINETUNE_FROM"]:
+        path = Path(config["TRAIN.FINETUNE_FROM"])
+        load_weights(job.model, load_checkpoint(path)["model_state_dict"], path)
 
 
 def train(config: Config, out: Path | None = None, gpus: str | None = None, panel: Panel | None = None) -> Path:
     """Train or resume, then score the best weights. Returns the run folder."""
     job = make_job(config, gpus, panel)
-    build_schedule(config, build_optimizer(config, [], job.device))  # refuse bad settings before writing anything
-    folder = out or default_home(job) / job.identity
-    facts = job.facts()
-    with working_in(job, folder, facts):
-        folder.mkdir(parents=True, exist_ok=True)  # for the other ranks, since BasicTS's own attempt would race
-        runner = runner_class(config)(job, folder)
+    make_ready(job)
+    folder = Path(out or default_home(job) / job.identity)
+    with working_in(job, folder, job.facts()):
+        runner = runner_class(config)(job, make_folder(folder))  # BasicTS's own attempt would race among the ranks
         job.ranks.join(job.device)  # only now, or BasicTS would wrap the model in a DDP that needs a GPU
         data = f"{job.task.panel.name}{' (synthetic data)' * job.task.panel.synthetic}"
-        log.info(
-            "Training %s on %s, on the %s in %s.", job.name, data, job.device.type.upper(), str(runner.ptdtype)[6:]
-        )
+        log.info("Training %s on %s, on the %s in %s.", job.name, data, DEVICES[job.device.type], runner.precision)
         runner.train()
-        if job.ranks.first and len(runner.curve) > runner.start_epoch:
-            remove(folder, *SCORE_FILES)  # they were those of earlier weights
-        load_weights(job.model, runner.best["model_state_dict"], folder)
-        runner.callback_handler.trigger("on_test_start", runner)
-        finish(job, folder, ["val", "test"])
-        runner.callback_handler.trigger("on_test_end", runner)
+        runner.test_best(lambda: finish(job, folder, ["val", "test"]))
     return folder
 
 
@@ -95,34 +113,30 @@ def evaluate(
     config: Config, checkpoint: Path, out: Path | None = None, gpus: str | None = None, panel: Panel | None = None
 ) -> Path:
     """Score a checkpoint, or a run folder's best one. The result is a run folder of its own."""
+    checkpoint = Path(checkpoint)
     if checkpoint.is_dir():
         checkpoint /= Run.open(checkpoint).facts["checkpoint"]
     saved = load_checkpoint(checkpoint)
     saved = {key: value for key, value in (saved.get("best", {}) | saved).items() if key != "best"}
     # Weights belong with the scaling that they were trained under. The release's checkpoints carry none.
-    stats = saved["scaler_stats"] if "fingerprint" in saved else None
-    job = make_job(
-        config,
-        gpus if config["EVAL.USE_GPU"] else "cpu",
-        panel,
-        stats and Scaling(**{k: v.numpy() for k, v in stats.items()}),
-    )
+    stats = saved.get("scaler_stats") if "fingerprint" in saved else None
+    scaling = Scaling(**{name: x.numpy() for name, x in stats.items()}) if stats else None
+    job = make_job(config, gpus if config["EVAL.USE_GPU"] else "cpu", panel, scaling)
     load_weights(job.model, saved["model_state_dict"], checkpoint)
     if saved.get("fingerprint", job.task.panel.fingerprint) != job.task.panel.fingerprint:
         log.warning(
             "%s was trained on other data than this %s. Using its own scaling.", checkpoint, job.task.panel.name
         )
-    modes = [config[f"EVAL.{key}"] for key in ("HIDE", "ROUNDS", "MEMBERS")]
-    facts = job.facts() | {
-        "identity": digest([job.identity, modes, hashlib.sha256(checkpoint.read_bytes()).hexdigest()])
-    }
-    folder = out or default_home(job) / f"evaluate-{facts['identity']}"
+    facts = job.facts()
+    facts["identity"] = digest([job.identity, scoring_settings(facts), file_digest(checkpoint)])
+    folder = Path(out or default_home(job) / f"evaluate-{facts['identity']}")
     in_place = (folder / DESCRIPTION).exists() and checkpoint.resolve() == (folder / job.best_file).resolve()
-    if in_place and modes == [Run.open(folder).config[f"EVAL.{key}"] for key in ("HIDE", "ROUNDS", "MEMBERS")]:
-        facts["identity"] = job.identity  # a run may be scored again in its own folder, but not in another mode
+    if in_place and scoring_settings(facts) == scoring_settings(Run.open(folder).facts):
+        facts["identity"] = job.identity  # a run may be scored again in its own folder, if the scores stay the same
     with working_in(job, folder, facts):
         job.ranks.join(job.device)
         if job.ranks.first and not in_place:
+            describe_run(folder, facts)
             kept = ("epoch", "model_state_dict", "scaler_stats", "best_metrics", "fingerprint")
             save_checkpoint(folder / job.best_file, {key: saved[key] for key in kept if key in saved})
         finish(job, folder, ["test"])

@@ -25,14 +25,15 @@ class WarmupCosine:
     floor: float = 0.02  # the last rate, as a share of the highest
 
     def __post_init__(self) -> None:
+        if not (0 <= self.warmup <= 1 and 0 <= self.floor <= 1):
+            raise ValueError("warmup and floor are shares, from 0 to 1")
         self.peaks = [float(group["lr"]) for group in self.optimizer.param_groups]
 
     def set_progress(self, done: float) -> None:
         falling = max(done - self.warmup, 0) / max(1 - self.warmup, 1e-9)
         factor = done / self.warmup if done < self.warmup else (1 + math.cos(math.pi * falling)) / 2
         for group, peak in zip(self.optimizer.param_groups, self.peaks, strict=True):
-            rate = peak * (self.floor + (1 - self.floor) * factor)
-            group["lr"] = group["lr"].fill_(rate) if isinstance(group["lr"], Tensor) else rate
+            group["lr"] = peak * (self.floor + (1 - self.floor) * factor)
 
 
 def _build(key: str, config: Config, library: ModuleType, first: Any, extras: Mapping[str, Any]) -> Any:
@@ -49,26 +50,25 @@ def _build(key: str, config: Config, library: ModuleType, first: Any, extras: Ma
             raise unknown("config key", f"{key}.PARAM.{name}", (f"{key}.PARAM.{known}" for known in names))
     try:
         return kind(first, **{**{name: value for name, value in extras.items() if name in names}, **given})
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, KeyError, RuntimeError) as error:
         raise UserError(f"{key}.PARAM does not suit {kind.__name__}: {error}") from error
 
 
 def build_optimizer(config: Config, parameters: list[nn.Parameter], device: torch.device) -> optim.Optimizer:
-    graphed = config["TRAIN.CUDA_GRAPH"] and device.type == "cuda"
     adam = config["TRAIN.OPTIM.TYPE"] in ("Adam", "AdamW") and "foreach" not in config["TRAIN.OPTIM.PARAM"]
     extras = {"fused": True} if adam and all(p.is_floating_point() for p in parameters) else {}
     # A model with nothing to learn still needs an optimiser for BasicTS's hooks.
     held = parameters or [nn.Parameter(torch.zeros(1, device=device))]
-    optimizer = _build("TRAIN.OPTIM", config, optim, held, extras | {"capturable": graphed})
-    for group in optimizer.param_groups if graphed else ():
-        group["lr"] = torch.tensor(group["lr"], device=device)  # a captured step reads the rate from the device
-    return optimizer
+    graphed = bool(config["TRAIN.CUDA_GRAPH"]) and device.type == "cuda"
+    return _build("TRAIN.OPTIM", config, optim, held, extras | {"capturable": graphed})
 
 
 def build_schedule(config: Config, optimizer: optim.Optimizer) -> Any:
     if config["TRAIN.LR_SCHEDULER.TYPE"] is None:
         return None
-    return _build("TRAIN.LR_SCHEDULER", config, optim.lr_scheduler, optimizer, {})
+    watching = config["TRAIN.LR_SCHEDULER.TYPE"] in ("ReduceLROnPlateau", optim.lr_scheduler.ReduceLROnPlateau)
+    extras = {"mode": config["METRICS.BEST"]} if watching else {}
+    return _build("TRAIN.LR_SCHEDULER", config, optim.lr_scheduler, optimizer, extras)
 
 
 class Average:

@@ -1,11 +1,27 @@
 """The processes that share a job under `torchrun`. With one process every method is a no-op."""
 
+import itertools
 import os
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor, distributed, nn
+
+from sensorcast.errors import UserError
+
+_jobs = itertools.count()
+
+
+@cache
+def _meeting_place() -> distributed.Store:
+    try:
+        return next(distributed.rendezvous("env://"))[0]
+    except ValueError as error:
+        raise UserError(
+            "WORLD_SIZE is set, but not the rest of what torchrun sets. Use torchrun, or unset it."
+        ) from error
 
 
 class Ranks:
@@ -16,7 +32,11 @@ class Ranks:
 
     def join(self, device: torch.device) -> None:
         if self.size > 1:
-            distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+            # Each job has keys of its own: under an earlier job's, a rank would find addresses that are gone.
+            attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
+            store = distributed.PrefixStore(f"sensorcast/{attempt}/{next(_jobs)}", _meeting_place())
+            backend, bound = ("nccl", device) if device.type == "cuda" else ("gloo", None)
+            distributed.init_process_group(backend, store=store, rank=self.rank, world_size=self.size, device_id=bound)
 
     def leave(self) -> None:
         if self.size > 1 and distributed.is_initialized():
@@ -44,7 +64,7 @@ class Ranks:
                 distributed.broadcast(buffer, 0)
 
     def weight(self, count: Tensor) -> Tensor:
-        """What a rank's mean loss must be multiplied by for the ranks' average to be the mean over all their targets."""
+        """The factor on a rank's mean loss that makes the ranks' average the mean over all their targets."""
         total = count.clone()
         self.add_up([total])
         return count * self.size / total.clamp(min=1)
@@ -55,7 +75,8 @@ class Ranks:
             return
         grads = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
         real = [torch.view_as_real(grad) if grad.is_complex() else grad for grad in grads]
-        flat = torch.cat([*(x.flatten() for x in real), real[0].new_tensor([p.grad is not None for p in parameters])])
+        flags = torch.tensor([p.grad is not None for p in parameters]).to(real[0], non_blocking=True)
+        flat = torch.cat([*(x.flatten() for x in real), flags])
         self.add_up([flat])
         *parts, used = (flat / self.size).split([*(x.numel() for x in real), len(real)])
         for index, (parameter, grad, x, part) in enumerate(zip(parameters, grads, real, parts, strict=True)):

@@ -17,10 +17,10 @@ from sensorcast.metrics.ensemble import Ensemble
 from sensorcast.metrics.errors import EVERY, Breakdown, Errors
 from sensorcast.metrics.extremes import Extremes
 from sensorcast.metrics.probabilistic import Histograms, Intervals
-from sensorcast.runners.job import Job
+from sensorcast.runners.job import Job, seed_everything
 from sensorcast.runners.saving import SavedForecasts
 from sensorcast.runners.scoring import ANGLE, Scorer
-from sensorcast.runs import CALIBRATION, SCORES, save_arrays
+from sensorcast.runs import CALIBRATION, SCORES, load_array, save_arrays
 
 log = logging.getLogger("sensorcast")
 EXAMPLE_WINDOWS, EXAMPLE_SERIES = 3, 5
@@ -32,11 +32,20 @@ class Results:
         self.job, self.folder, self.scorer, self.panel = job, folder, Scorer(job, final=True), job.task.panel
         self.calibration: Calibration | None = None
         if getattr(job.model, "gives_quantiles", False):
-            histograms = self._histograms()
-            self.scorer.sweep("val", self._index("val"), [histograms])
-            self.calibration = histograms.calibration()
-            if job.ranks.first:
-                save_arrays(folder / CALIBRATION, **asdict(self.calibration))
+            self.calibration = self._calibrate()
+
+    def _calibrate(self) -> Calibration:
+        """Once for each set of weights: whatever changes them removes the file."""
+        path, ranks = self.folder / CALIBRATION, self.job.ranks
+        if kept := ranks.from_first(load_array(path) if ranks.first and path.exists() else None):
+            return Calibration(**kept)
+        histograms = self._histograms()
+        seed_everything(self.job.config["ENV.SEED"])
+        self.scorer.sweep("val", self._index("val"), [histograms])
+        calibration = histograms.calibration()
+        if ranks.first:
+            save_arrays(path, **asdict(calibration))
+        return calibration
 
     def _index(self, part: str) -> WindowIndex:
         return self.job.task.index(part, self.job.config["TEST.STRIDE"], self.scorer.rounds)
@@ -77,6 +86,7 @@ class Results:
 
     def score(self, part: str) -> dict[str, Any]:
         started, index = time.time(), self._index(part)
+        seed_everything(self.job.config["ENV.SEED"])  # some models draw at random as they forecast
         tallies = self._tallies(part, index)
         try:
             errors, scores = self.scorer.measure(part, index, list(tallies.values()))

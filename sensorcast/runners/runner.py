@@ -1,82 +1,64 @@
-"""The runner. It keeps BasicTS's hooks, callbacks, meters and logs, and replaces the loops and the checkpoints."""
+"""The runner. It keeps BasicTS's hooks, callbacks, meters and logs, and replaces the loops."""
 
-import logging
 import math
-import random
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import setproctitle
 import torch
-from basicts.runners import BasicTSRunner
 from basicts.runners.callback import AddAuxiliaryLoss, GradAccumulation
 from basicts.utils import BasicTSMode, RunnerStatus
-from easytorch.device import set_device_type
-from easytorch.utils import TimePredictor, get_logger
+from easytorch.utils import TimePredictor
 from torch import Tensor, nn, optim
 from torch.utils.data import DataLoader
 from torch.utils.tensorboard import SummaryWriter
 
 from sensorcast.data.batches import Batch, Hiding
 from sensorcast.errors import UserError
-from sensorcast.files import write_json
 from sensorcast.metrics.calibration import spread_loss
 from sensorcast.metrics.masked import apply_metric
 from sensorcast.models.calling import call_model
-from sensorcast.runners.checkpoints import Checkpoints, callback_state, save_checkpoint
-from sensorcast.runners.graphs import graphed
-from sensorcast.runners.hardware import peak_memory_mb, uses_bfloat16
-from sensorcast.runners.hosting import host_config
-from sensorcast.runners.job import Job
-from sensorcast.runners.optimising import Average, WarmupCosine, build_optimizer, build_schedule, copy_all
+from sensorcast.runners.folder import describe_run
+from sensorcast.runners.graphs import GraphedStep
+from sensorcast.runners.hardware import tensor_float32, uses_bfloat16
+from sensorcast.runners.hosting import HostedRunner
+from sensorcast.runners.job import Job, seed_everything
+from sensorcast.runners.optimising import Average, WarmupCosine, build_optimizer, build_schedule
 from sensorcast.runners.sampling import PADDING, EpochSampler, Numbers
 from sensorcast.runners.scoring import Scorer, progress
-from sensorcast.runs import TRAINING, load_checkpoint, load_weights, slug
-
-log = logging.getLogger("sensorcast")
+from sensorcast.runners.state import RunState
 
 
-class SimpleTimeSeriesForecastingRunner(BasicTSRunner):
+class SimpleTimeSeriesForecastingRunner(HostedRunner):
     """Trains on windows. Its name is the STID release's."""
 
     chained = False
     model: nn.Module
     optimizer: optim.Optimizer
     should_training_stop: bool
+    start_epoch: int
+    start_step: int
+    tensorboard_writer: SummaryWriter | None
 
     def __init__(self, job: Job, folder: Path) -> None:
-        self.job, self.config, self.ranks, self.folder = job, job.config, job.ranks, folder
-        set_device_type("gpu" if job.device.type == "cuda" else "cpu")
-        get_logger("BasicTS", log_level=logging.WARNING)
-        title = setproctitle.getproctitle()
-        super().__init__(host_config(job.config, job.model, slug(job.name), folder, job.device))
-        setproctitle.setproctitle(title)  # the process may be a user's notebook
-        self.init_logger(log)
-        self.loss, self.metrics, self.target_metric = job.loss, job.metrics, job.config["METRICS.TARGET"]
+        super().__init__(job, folder)
         bfloat16 = uses_bfloat16(job.config["TRAIN.PRECISION"], self.model, job.device)
-        self.ptdtype = torch.bfloat16 if bfloat16 else torch.float32
-        self.amp_ctx = torch.autocast(job.device.type, torch.bfloat16, bfloat16, not job.config["TRAIN.CUDA_GRAPH"])
-        self.checkpoints = Checkpoints(folder, self.model_name)
+        self.precision, self.ptdtype = ("bfloat16", torch.bfloat16) if bfloat16 else ("float32", torch.float32)
+        self.amp_ctx = torch.autocast(
+            job.device.type, torch.bfloat16, enabled=bfloat16, cache_enabled=not job.config["TRAIN.CUDA_GRAPH"]
+        )
+        self.state = RunState(self)
         self.best_metrics: dict[str, float] = {}
-        self.best: dict[str, Any] = {}  # the content of the best checkpoint
-        self.curve: list[dict[str, Any]] = []
         self.epoch, self.global_steps = 0, 1
 
-    def _get_ckpt_save_dir(self, cfg: Any) -> str:
-        return cfg.ckpt_save_dir
-
-    # Every rank keeps meters, so that callbacks such as early stopping decide alike on all of them.
-    def register_meter(self, name: str, meter_type: str, fmt: str = "{:f}", plt: bool = True) -> None:
-        self.meter_pool.register(name, meter_type, fmt, plt)
-
-    def update_meter(self, name: str, value: Any, n: int = 1) -> None:
-        self.meter_pool.update(name, float(value), n)
-
-    def reset_meters(self) -> None:
-        self.meter_pool.reset()
+    def train(self) -> None:
+        try:
+            super().train()
+        finally:
+            if self.tensorboard_writer is not None:
+                self.tensorboard_writer.close()
 
     def _init_train(self) -> None:
         job, config = self.job, self.config
@@ -101,19 +83,24 @@ class SimpleTimeSeriesForecastingRunner(BasicTSRunner):
         if self.ranks.first:
             self.tensorboard_writer = SummaryWriter(str(self.folder / "tensorboard"), purge_step=self.start_epoch + 1)
 
-    def _register_scores(self, part: str) -> None:
-        self.register_meter(f"{part}/time", part, "{:.2f} (s)", plt=False)
-        for name in ("loss", *self.metrics):
-            self.register_meter(f"{part}/{name}", part, "{:.4f}")
+    def _load_model_resume(self, strict: bool = True) -> None:
+        self.resumed = self.state.latest()
+        if self.ranks.first:
+            describe_run(self.folder, self.job.facts())
+        if not self.resumed:
+            self.state.start_afresh()
+        self.average = Average(self.parameters, self.config["TRAIN.EMA"])
+        if self.resumed:
+            self.state.restore(self.resumed)
 
     def _init_validation(self) -> None:
         self.val_data_loader = self.job.task.index("val", self.config["VAL.STRIDE"])
-        self._register_scores("val")
+        self.register_scores("val")
 
     def _init_test(self) -> None:
         if self.test_interval:
             self.test_data_loader = self.job.task.index("test", self.config["TEST.STRIDE"])
-            self._register_scores("test")
+        self.register_scores("test")
 
     def _gather(self, numbers: list[int]) -> Batch:
         job, share = self.job, self.config["TRAIN.HIDE"]
@@ -141,7 +128,7 @@ class SimpleTimeSeriesForecastingRunner(BasicTSRunner):
 
     def _metric_forward(self, metric_fn: Callable[..., Tensor], forward_return: dict[str, Any]) -> Tensor:
         if metric_fn is self.loss and "loss" in forward_return:
-            return forward_return["loss"]
+            return forward_return["loss"].clone()  # AddAuxiliaryLoss adds to it in place
         return apply_metric(metric_fn, forward_return, self.job.task.framing.null)
 
     def _learn(self, data: Batch) -> None:
@@ -170,37 +157,44 @@ class SimpleTimeSeriesForecastingRunner(BasicTSRunner):
 
     def _train_loop(self) -> None:
         trigger = self.callback_handler.trigger
+        if self.resumed:
+            self.state.restore_callbacks(self.resumed)
+            self.resumed = None
         if not self.parameters:  # fitted in closed form, or not at all: one empty epoch scores and saves it
             self.num_epochs, self.train_data_loader = 1, DataLoader(Numbers(0))
         self.num_steps, self.global_steps = self.num_epochs * self.steps_per_epoch, self.start_step + 1
         self.train_time_predictor = TimePredictor(self.start_step, self.num_steps)
         self.loss_sums = torch.zeros(2, dtype=torch.float64, device=self.job.device)
-        learn = graphed(self._learn, self) if self.config["TRAIN.CUDA_GRAPH"] else self._learn
+        graphed = self.config["TRAIN.CUDA_GRAPH"]
+        learn = GraphedStep(self._learn, self.optimizer, self.job.device) if graphed else self._learn
         for epoch in range(self.start_epoch + 1, self.num_epochs + 1):
             if self.should_training_stop:
                 break
             self.on_epoch_start(epoch)
             trigger("on_epoch_start", self, epoch=epoch)
-            for data in progress(self.train_data_loader):
-                trigger("on_step_start", self, epoch=epoch, step=self.global_steps)
-                if isinstance(self.schedule, WarmupCosine):
-                    self.schedule.set_progress((self.global_steps - 0.5) / self.num_steps)
-                learn(data)
-                self.average.update(self.global_steps)
-                trigger("on_step_end", self, step=self.global_steps)
-                self.global_steps += 1
-                if self.should_training_stop:
-                    break
+            with tensor_float32(self.config["ENV.TF32"]):
+                self._take_steps(learn)
             self._record_training()
             trigger("on_epoch_end", self, epoch=epoch, step=self.global_steps)
             self.on_epoch_end(epoch, self.global_steps)
 
+    def _take_steps(self, learn: Callable[[Batch], None]) -> None:
+        for data in progress(self.train_data_loader):
+            self.callback_handler.trigger("on_step_start", self, epoch=self.epoch, step=self.global_steps)
+            if isinstance(self.schedule, WarmupCosine):
+                self.schedule.set_progress((self.global_steps - 0.5) / self.num_steps)
+            learn(data)
+            self.average.update(self.global_steps)
+            self.callback_handler.trigger("on_step_end", self, step=self.global_steps)
+            self.global_steps += 1
+            if self.should_training_stop:
+                break
+
     def on_epoch_start(self, epoch: int) -> None:
         self.epoch = self.sampler.epoch = epoch
         # Each epoch has its own seed, so a checkpoint need not hold any generator's state.
-        seed = int(np.random.SeedSequence([self.config["ENV.SEED"], epoch, self.ranks.rank]).generate_state(1)[0])
-        for seed_with in (random.seed, np.random.seed, torch.manual_seed):
-            seed_with(seed)
+        seeds = np.random.SeedSequence([self.config["ENV.SEED"], epoch, self.ranks.rank])
+        seed_everything(int(seeds.generate_state(1)[0]))
         self.status = RunnerStatus.TRAINING
         self.model.train()
         self.loss_sums.zero_()
@@ -215,17 +209,17 @@ class SimpleTimeSeriesForecastingRunner(BasicTSRunner):
         if self.lr_scheduler is None:
             self.update_meter("train/lr", self.optimizer.param_groups[0]["lr"])
         seconds = time.time() - self.epoch_start_time
-        self.curve.append(
+        self.state.curve.append(
             {"epoch": self.epoch, "train_loss": total / count if count else None, "train_seconds": seconds}
         )
 
     def _check(self, part: str) -> None:
         started = time.time()
         scores = Scorer(self.job).check(part)
-        for name, value in scores.items():
-            self.update_meter(f"{part}/{name}", math.nan if value is None else value)
+        for name in ("loss", *self.metrics):
+            self.update_meter(f"{part}/{name}", scores.get(name))
         self.update_meter(f"{part}/time", time.time() - started)
-        self.curve[-1] |= {f"{part}_{name}": value for name, value in scores.items()}
+        self.state.curve[-1] |= {f"{part}_{name}": value for name, value in scores.items()}
 
     def validate(self, train_step: int | None = None, train_epoch: int | None = None) -> None:
         if self.epoch % self.config["VAL.INTERVAL"] and self.epoch < self.num_epochs and not self.should_training_stop:
@@ -234,10 +228,10 @@ class SimpleTimeSeriesForecastingRunner(BasicTSRunner):
         self.status = RunnerStatus.VALIDATING
         with self.average.applied():
             self._check("val")
-            score = self.curve[-1][f"val_{self.target_metric}"]
+            score = self.state.curve[-1].get(f"val_{self.target_metric}")
             if score is None:
                 raise UserError(
-                    f"The validation period has nothing to score {self.target_metric} on. Change the split."
+                    f"{self.target_metric} has no value on the validation period. Change the split, or METRICS.TARGET."
                 )
             if isinstance(self.schedule, optim.lr_scheduler.ReduceLROnPlateau):
                 self.schedule.step(score)
@@ -259,82 +253,21 @@ class SimpleTimeSeriesForecastingRunner(BasicTSRunner):
         score, best = self.meter_pool.get_value(metric_name), self.best_metrics.get(metric_name)
         if best is None or (score > best if greater_best else score < best):
             self.best_metrics[metric_name] = score
-            weights = {name: x.detach().to("cpu", copy=True) for name, x in self.model.state_dict().items()}
-            scaling = {name: torch.tensor(values) for name, values in vars(self.job.scaling).items()}
-            self.best = {"epoch": unit_count, "model_state_dict": weights, "scaler_stats": scaling}
-            self.best |= {"best_metrics": dict(self.best_metrics), "fingerprint": self.job.task.panel.fingerprint}
+            self.state.keep_best(unit_count)
 
     def _save_model(self, unit_count: int) -> None:
-        self.curve[-1]["seconds"] = time.time() - self.epoch_start_time
-        if not self.ranks.first:
-            return
-        self.checkpoints.save(
-            {
-                "epoch": unit_count,
-                "model_state_dict": self.model.state_dict(),
-                "optim_state_dict": self.optimizer.state_dict(),
-                "scheduler_state_dict": self.schedule.state_dict() if hasattr(self.schedule, "state_dict") else None,
-                "average": self.average.weights,
-                "gradients": [parameter.grad for parameter in self.parameters],  # left over by accumulation
-                "callbacks": [callback_state(callback) for callback in self.callback_handler.callbacks],
-                "stopped": self.should_training_stop,
-                "best": self.best,
-                "curve": self.curve,
-            }
-        )
-        self._publish(self.best.get("epoch") == unit_count)
+        self.state.curve[-1]["seconds"] = time.time() - self.epoch_start_time
+        self.state.save(unit_count)
 
-    def _publish(self, weights: bool) -> None:
-        """The files that follow from the last checkpoint."""
-        if weights:
-            save_checkpoint(self.folder / self.job.best_file, self.best)
-        summary = {
-            "best_epoch": self.best.get("epoch"),
-            "stopped_early": self.should_training_stop,
-            "seconds": self.fitting_seconds + sum(epoch["seconds"] for epoch in self.curve),
-            "peak_memory_mb": peak_memory_mb(self.job.device),
-            "device": self.job.device.type,
-            "threads": torch.get_num_threads(),
-            "precision": str(self.ptdtype).removeprefix("torch."),
-        }
-        write_json(self.folder / TRAINING, summary | {"epochs": self.curve})
-
-    def _start_afresh(self) -> None:
-        if self.config["TRAIN.FINETUNE_FROM"]:
-            path = Path(self.config["TRAIN.FINETUNE_FROM"])
-            load_weights(self.model, load_checkpoint(path)["model_state_dict"], path)
-        elif callable(fit := getattr(self.model, "fit_statistics", None)):
-            with torch.no_grad():
-                fit(self.job.task, self.job.batches)
-
-    def _load_model_resume(self, strict: bool = True) -> None:
-        started = time.time()
-        saved = self.ranks.from_first(self.checkpoints.latest() if self.ranks.first else None)
-        if saved is None:
-            self._start_afresh()
-        self.average, self.fitting_seconds = Average(self.parameters, self.config["TRAIN.EMA"]), time.time() - started
-        if saved is None:
-            return
-        if saved["epoch"] > self.num_epochs:
-            raise UserError(
-                f"{self.folder} has been trained for {saved['epoch']} epochs, more than the {self.num_epochs} asked "
-                "for. Ask for at least as many, or give another folder with --out."
-            )
-        load_weights(self.model, saved["model_state_dict"], self.folder)
-        self.optimizer.load_state_dict(saved["optim_state_dict"])
-        if saved["scheduler_state_dict"] is not None:
-            self.schedule.load_state_dict(saved["scheduler_state_dict"])
-        copy_all(self.average.weights, saved["average"])
-        for parameter, gradient in zip(self.parameters, saved["gradients"], strict=True):
-            parameter.grad = None if gradient is None else gradient.to(parameter.device)
-        for callback, state in zip(self.callback_handler.callbacks, saved["callbacks"], strict=True):
-            vars(callback).update(state)
-        self.best, self.curve, self.should_training_stop = saved["best"], saved["curve"], saved["stopped"]
-        self.best_metrics = dict(self.best.get("best_metrics", {}))
-        self.start_epoch, self.start_step = saved["epoch"], saved["epoch"] * self.steps_per_epoch
-        log.info("%s after epoch %d.", "Training stopped early" if saved["stopped"] else "Resuming", saved["epoch"])
-        if self.ranks.first:
-            self._publish(bool(self.best))
+    def test_best(self, score: Callable[[], dict[str, Any]]) -> None:
+        """Put the best weights in place and run `score`, whose overall test scores go to the callbacks' meters."""
+        self.model.load_state_dict(self.state.best["model_state_dict"])
+        self.status = RunnerStatus.EVALUATING
+        self.callback_handler.trigger("on_test_start", self)
+        overall = score().get("test", {}).get("overall", {})
+        for name in self.metrics:
+            self.update_meter(f"test/{name}", overall.get(name))
+        self.callback_handler.trigger("on_test_end", self)
 
 
 class FoldedForecastingRunner(SimpleTimeSeriesForecastingRunner):

@@ -1,6 +1,8 @@
 """Streaming a split's forecasts to `.npy` files, in the units that they were scored in."""
 
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -20,10 +22,19 @@ class SavedForecasts(Tally):
         self.folder, self.scorer, self.ranks, self.index = folder, scorer, scorer.job.ranks, index
         self.draft = make_folder(folder.with_name(f".partial-{folder.name}"))
         arrays = self._arrays(sample)
-        for name, array in arrays.items() if self.ranks.first else ():
-            np.lib.format.open_memmap(self.draft / f"{name}.npy", "w+", array.dtype, (len(index), *array.shape[1:]))
+        with self._writing():
+            for name, array in arrays.items() if self.ranks.first else ():
+                np.lib.format.open_memmap(self.draft / f"{name}.npy", "w+", array.dtype, (len(index), *array.shape[1:]))
         self.ranks.wait()
         self.offsets = {name: np.load(self.draft / f"{name}.npy", mmap_mode="r").offset for name in arrays}
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.discard()
+            raise UserError(f"Cannot write {self.folder}: {error.strerror}. Choose another place.") from error
 
     def _arrays(self, outcome: Outcome) -> dict[str, np.ndarray]:
         arrays = {name: x.cpu().numpy() for name, x in self.scorer.in_scoring_units(outcome).items()}
@@ -31,18 +42,17 @@ class SavedForecasts(Tally):
         return arrays | {"site": site, "origin_time": self.scorer.job.task.panel.times[origin]}
 
     def add(self, outcome: Outcome) -> None:
-        try:
+        with self._writing():
             for name, array in self._arrays(outcome).items():
                 with (self.draft / f"{name}.npy").open("r+b") as file:
                     file.seek(self.offsets[name] + outcome.number * array[:1].nbytes)
                     file.write(array.tobytes())
-        except OSError as error:
-            raise UserError(f"Cannot write {self.folder}: {error.strerror}. Choose another place.") from error
 
     def finish(self) -> None:
         if self.ranks.first:
-            for path in self.draft.iterdir():
-                path.replace(make_folder(self.folder) / path.name)
+            with self._writing():
+                shutil.rmtree(self.folder, ignore_errors=True)
+                self.draft.rename(self.folder)
 
     def discard(self) -> None:
         if self.ranks.first:

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from sensorcast.data.batches import Batch, Hiding
 from sensorcast.data.splits import WORDS, WindowIndex
 from sensorcast.metrics.errors import EVERY, Errors, OwnMetrics
-from sensorcast.metrics.masked import pooled_name
+from sensorcast.metrics.masked import extra_arguments, pooled_name
 from sensorcast.metrics.tally import Outcome, Tally
 from sensorcast.models.calling import call_model
 from sensorcast.runners.job import Job
@@ -30,12 +30,14 @@ class Scorer:
     def __init__(self, job: Job, final: bool = False) -> None:
         """The `EVAL` modes apply to final scores only, never to the choice of a checkpoint."""
         config, self.job, self.scaler = job.config, job, job.batches.scaler
-        self.rounds, self.members = (config["EVAL.ROUNDS"], config["EVAL.MEMBERS"]) if final else (1, 1)
+        self.rounds: int = config["EVAL.ROUNDS"] if final else 1
+        self.members: int = config["EVAL.MEMBERS"] if final else 1
         self.hiding = Hiding((0,), 1.0, config["EVAL.HIDE"]) if final and config["EVAL.HIDE"] else None
         self.horizons: Sequence[int] = (config["EVAL.HORIZONS"] or ()) if final else ()
         self.leads, self.rescale = job.task.framing.output_len * self.rounds, config["SCALER.PARAM.rescale"]
         self.unit = torch.ones_like(self.scaler.std) if self.rescale else self.scaler.std
-        self.functions = dict(job.metrics) if final else {"loss": job.loss, **job.metrics}
+        # A loss that reads a model's other outputs exists only in a training step.
+        self.functions = dict(job.metrics) if final or extra_arguments(job.loss) else {"loss": job.loss, **job.metrics}
 
     def _chain(self, site: np.ndarray, origin: np.ndarray, member: int) -> tuple[Batch, dict[str, Any]]:
         """The first batch, and the scaled output of all rounds. Each later round reads the earlier ones' forecasts."""
@@ -62,7 +64,8 @@ class Scorer:
         slot = (origin - index.origins.start) // index.origins.step
         return Outcome(
             int(numbers[0]),
-            *(torch.from_numpy(x).to(job.device, non_blocking=True) for x in (site, slot)),  # type: ignore[arg-type]
+            site=torch.from_numpy(site).to(job.device, non_blocking=True),
+            slot=torch.from_numpy(slot).to(job.device, non_blocking=True),
             inputs=batch["inputs"],
             prediction=self.scaler.undo(result["prediction"].contiguous()),
             targets=truth["raw_targets"],

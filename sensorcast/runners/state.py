@@ -1,0 +1,135 @@
+"""What a run carries from epoch to epoch, and how it is saved and taken up again."""
+
+import inspect
+import logging
+import time
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from sensorcast.config.schema import plain
+from sensorcast.errors import UserError
+from sensorcast.files import write_json
+from sensorcast.runners.checkpoints import Checkpoints, save_checkpoint
+from sensorcast.runners.folder import drop_scores
+from sensorcast.runners.hardware import peak_memory_mb
+from sensorcast.runners.optimising import copy_all
+from sensorcast.runs import TRAINING
+
+if TYPE_CHECKING:
+    from sensorcast.runners.runner import SimpleTimeSeriesForecastingRunner
+
+log = logging.getLogger("sensorcast")
+
+
+def _is_data(value: Any) -> bool:
+    if type(value) is dict:
+        return _is_data(list(value.items()))
+    if type(value) in (list, tuple):
+        return all(map(_is_data, value))
+    return value is None or type(value) in (bool, int, float, str, torch.Tensor)
+
+
+def callback_state(callback: object) -> dict[str, Any]:
+    """The plain values that a callback has gathered, such as early stopping's count. Its settings are left out."""
+    settings = inspect.signature(type(callback).__init__).parameters
+    state = {name: x for name, x in plain(vars(callback)).items() if name not in settings and _is_data(x)}
+    return {name: x.detach() if isinstance(x, torch.Tensor) else x for name, x in state.items()}
+
+
+class RunState:
+    """An epoch's checkpoint holds all of it. The other files follow from that one, so a kill between them is safe."""
+
+    def __init__(self, runner: "SimpleTimeSeriesForecastingRunner") -> None:
+        self.runner, self.job, self.folder = runner, runner.job, runner.folder
+        self.checkpoints = Checkpoints(runner.folder, runner.model_name)
+        self.best: dict[str, Any] = {}  # the content of the best checkpoint
+        self.curve: list[dict[str, Any]] = []
+        self.fitting_seconds = 0.0  # spent before the first epoch
+
+    def keep_best(self, epoch: int) -> None:
+        job = self.job
+        self.best = {
+            "epoch": epoch,
+            "model_state_dict": {name: x.detach().to("cpu", copy=True) for name, x in job.model.state_dict().items()},
+            "scaler_stats": {name: torch.tensor(values) for name, values in vars(job.scaling).items()},
+            "best_metrics": dict(self.runner.best_metrics),
+            "fingerprint": job.task.panel.fingerprint,
+        }
+
+    def save(self, epoch: int) -> None:
+        runner, improved = self.runner, self.best.get("epoch") == epoch
+        if not self.job.ranks.first:
+            return
+        if improved:
+            drop_scores(self.folder)  # they are those of earlier weights
+        schedule = runner.schedule.state_dict() if hasattr(runner.schedule, "state_dict") else None
+        self.checkpoints.save(
+            {
+                "epoch": epoch,
+                "model_state_dict": runner.model.state_dict(),
+                "optim_state_dict": plain(runner.optimizer.state_dict()),
+                "scheduler_state_dict": plain(schedule),
+                "average": runner.average.weights,
+                "gradients": [parameter.grad for parameter in runner.parameters],  # left over by accumulation
+                "callbacks": [callback_state(callback) for callback in runner.callback_handler.callbacks],
+                "stopped": bool(runner.should_training_stop),
+                "best": self.best,
+                "curve": self.curve,
+                "fitting_seconds": self.fitting_seconds,
+            }
+        )
+        self._publish(improved)
+
+    def _publish(self, weights: bool) -> None:
+        if weights:
+            save_checkpoint(self.folder / self.job.best_file, self.best)
+        summary = {
+            "best_epoch": self.best.get("epoch"),
+            "stopped_early": bool(self.runner.should_training_stop),
+            "seconds": self.fitting_seconds + sum(epoch["seconds"] for epoch in self.curve),
+            "peak_memory_mb": peak_memory_mb(self.job.device),
+            "device": self.job.device.type,
+            "threads": torch.get_num_threads(),
+            "precision": self.runner.precision,
+        }
+        write_json(self.folder / TRAINING, summary | {"epochs": self.curve})
+
+    def latest(self) -> dict[str, Any] | None:
+        """The checkpoint to resume from, the same on every rank."""
+        ranks, wanted = self.job.ranks, self.runner.num_epochs
+        saved = ranks.from_first(self.checkpoints.latest() if ranks.first else None)
+        if saved is not None and saved["epoch"] > wanted:
+            raise UserError(
+                f"{self.folder} has been trained for {saved['epoch']} epochs, more than the {wanted} asked for. "
+                "Ask for at least as many, or give another folder with --out."
+            )
+        return saved
+
+    def start_afresh(self) -> None:
+        job, started = self.job, time.time()
+        if not job.config["TRAIN.FINETUNE_FROM"] and callable(fit := getattr(job.model, "fit_statistics", None)):
+            with torch.no_grad():
+                fit(job.task, job.batches)
+        self.fitting_seconds = time.time() - started
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        runner = self.runner
+        runner.model.load_state_dict(saved["model_state_dict"])
+        runner.optimizer.load_state_dict(saved["optim_state_dict"])
+        if saved["scheduler_state_dict"] is not None:
+            runner.schedule.load_state_dict(saved["scheduler_state_dict"])
+        copy_all(runner.average.weights, saved["average"])
+        for parameter, gradient in zip(runner.parameters, saved["gradients"], strict=True):
+            parameter.grad = None if gradient is None else gradient.to(parameter.device)
+        self.best, self.curve, self.fitting_seconds = saved["best"], saved["curve"], saved.get("fitting_seconds", 0.0)
+        runner.best_metrics, runner.should_training_stop = dict(self.best.get("best_metrics", {})), saved["stopped"]
+        runner.start_epoch, runner.start_step = saved["epoch"], saved["epoch"] * runner.steps_per_epoch
+        log.info("%s after epoch %d.", "Training stopped early" if saved["stopped"] else "Resuming", saved["epoch"])
+        if self.job.ranks.first:
+            self._publish(bool(self.best))
+
+    def restore_callbacks(self, saved: dict[str, Any]) -> None:
+        """After their `on_train_start`, where many set their counts to zero."""
+        for callback, state in zip(self.runner.callback_handler.callbacks, saved["callbacks"], strict=True):
+            vars(callback).update(state)
