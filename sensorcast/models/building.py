@@ -32,7 +32,7 @@ def build_model(
         from sensorcast.models.foreign import build_foreign
 
         return build_foreign(kind, param, shape, graph, features)
-    sizes = kind.sizes(shape)
+    sizes = kind.sizes(shape)  # type: ignore[attr-defined]
     for name, size in sizes.items():
         if param.get(name, size) != size and name not in ADJUSTABLE:
             raise UserError(
