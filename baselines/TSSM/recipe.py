@@ -9,6 +9,7 @@ from sensorcast.metrics import masked_mae, masked_mse
 from sensorcast.runners import FoldedForecastingRunner, SimpleTimeSeriesForecastingRunner
 
 from .arch import TSSM, TSSMPlus
+from .loss import balanced_mae
 
 
 def _training(rate: float, decay: float) -> dict[str, Any]:
@@ -22,7 +23,7 @@ def _training(rate: float, decay: float) -> dict[str, Any]:
     }
 
 
-def tssm(fold: dict[str, int], rate: float = 0.004, **param: Any) -> dict[str, Any]:
+def tssm(fold: dict[str, int], rate: float = 0.006, **param: Any) -> dict[str, Any]:
     model = {"MODEL.NAME": "TSSM", "MODEL.ARCH": TSSM, "MODEL.PARAM": param}
     return {"RUNNER": FoldedForecastingRunner, "DATASET.PARAM.fold": fold, **model, **_training(rate, 0.01)}
 
@@ -34,7 +35,8 @@ def tssm_plus() -> dict[str, Any]:
         "DATASET.PARAM.neighbours": 20,
         "MODEL.NAME": "TSSM+",
         "MODEL.ARCH": TSSMPlus,
-        **_training(0.001, 0.1),
+        "TRAIN.LOSS": balanced_mae,
+        **_training(0.002, 0.5),
     }
 
 

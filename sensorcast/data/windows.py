@@ -12,6 +12,7 @@ from sensorcast.data.folding import PERIODS, fold
 
 EARTH_KM = 6371.0
 NEIGHBOUR_KM = 500.0  # farther stations say little about the next days
+NEIGHBOUR_STEPS = 12  # and only their last hours are read
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,9 @@ class Windows:
             span = rows[..., None] + np.arange(-framing.lookback, framing.output_len)
             cells["history"] = before(stop[..., None], site[:, None, None], span)
         if "neighbours" in fields:
-            cells["neighbours"] = before(known[:, None, None], self.nearest[site][..., None], steps[:, None])
+            cells["neighbours"] = before(
+                known[:, None, None], self.nearest[site][..., None], steps[:, None, -NEIGHBOUR_STEPS:]
+            )
         return cells
 
     def targets(self, site: np.ndarray, origin: np.ndarray, length: int, every_row: bool = False) -> Cells:

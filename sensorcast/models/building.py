@@ -28,11 +28,12 @@ def build_model(
     kind = resolve(arch)
     if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
         raise UserError(f"MODEL.ARCH must be a torch module class, path.py:Class or basicts.Name, not {arch!r}.")
-    if not hasattr(kind, "sizes"):
+    sized = getattr(kind, "sizes", None)
+    if sized is None:
         from sensorcast.models.foreign import build_foreign
 
         return build_foreign(kind, param, shape, graph, features)
-    sizes = kind.sizes(shape)  # type: ignore[attr-defined]
+    sizes = sized(shape)  # type: ignore[attr-defined]
     for name, size in sizes.items():
         if param.get(name, size) != size and name not in ADJUSTABLE:
             raise UserError(

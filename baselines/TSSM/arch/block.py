@@ -15,7 +15,8 @@ Pair = tuple[Tensor, Tensor]  # of the look-back and of the future
 
 def running_average(x: Tensor, present: Tensor) -> Tensor:
     """Avg-h along axis 1, over each year and those before it. The mean of all years would hold the answers."""
-    return (x * present).cumsum(1) / present.cumsum(1).clamp(min=1)
+    so_far = torch.ones(x.shape[1], x.shape[1], dtype=x.dtype, device=x.device).tril()  # faster than cumsum
+    return (so_far @ (x * present).flatten(2)).view_as(x) / present.cumsum(1).clamp(min=1)
 
 
 class HistoricalScan(nn.Module):

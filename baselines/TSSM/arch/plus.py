@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad, softplus
+from torch.nn.functional import gelu, pad, softplus
 
 from sensorcast.data.scaling import fill_gaps
 from sensorcast.data.shape import Shape
@@ -24,7 +25,9 @@ if TYPE_CHECKING:
     from sensorcast.data.task import Task
 
 VARIABLES, ANGLE, RATE, PRESSURE = 5, 2, 3, 4
-LAGS = (1, 2, 3, 4, 6, 9, 12, 18, 24, 36, 48)  # the hours back at which the MLP looks
+LAGS = (1, 2, 3, 4, 6, 9, 12, 18, 24, 36, 48)  # the hours back that the linear path reads
+# The MLP reads only the first few. Given more, it learns to recognise the training years' weather by heart.
+OWN_LAGS, NEIGHBOUR_LAGS, SLOPE_LAGS = 8, 6, 2
 CHANGE_GAIN, SLOPE_GAIN = 3.0, 4.0  # differences are small beside values
 PRESSURE_GAIN = 4.0  # and those of pressure are smaller still, though they say the most
 
@@ -36,15 +39,16 @@ class TSSMPlusSettings:
     stations: int = 0
     neighbours: int = 0
     hidden: int = 256
-    dropout: float = 0.1
+    depth: int = 4
+    dropout: float = 0.2
     window: int = 61  # days that the climatology is smoothed over
     anomalies: bool = True
     wind_vector: bool = True
     changes: bool = True
     linear_path: bool = True
-    place: bool = True  # position, elevation, identity, season and local solar time
+    place: bool = True  # position, elevation, identity and local solar time
     scans: bool = True
-    scan_share: float = 0.125  # of each training batch that also runs the scans, which cost far more than the MLP
+    scan_share: float = 0.06  # of each training batch that also runs the scans, which cost far more than the MLP
     dim: int = 32
     states: int = 4
     patch: int = 24
@@ -61,11 +65,13 @@ def lead_knots(length: int) -> np.ndarray:
 
 
 class TSSMPlus(nn.Module):
+    trains_in_bfloat16 = True
     gives_quantiles = True
     places: Tensor
     moments: Tensor
     between_knots: Tensor
     lags: Tensor
+    directionless: Tensor
     gain: Tensor
 
     @staticmethod
@@ -82,22 +88,23 @@ class TSSMPlus(nn.Module):
         self.usual = Climatology(s.stations, VARIABLES, 3600, window=s.window)
         self.register_buffer("places", torch.zeros(s.stations, 3))
         self.register_buffer("moments", torch.zeros(2, VARIABLES))
-        lags, knots = [s.input_len - lag for lag in LAGS if lag <= s.input_len], lead_knots(s.output_len)
-        channels = VARIABLES + 2 * s.wind_vector
-        self.register_buffer("lags", torch.tensor(lags), False)
+        knots, channels = lead_knots(s.output_len), torch.arange(VARIABLES + 2 * s.wind_vector)
+        self.register_buffer("lags", torch.tensor(LAGS).clamp(max=s.input_len), False)
         self.register_buffer("between_knots", interpolation(knots, np.arange(1, s.output_len + 1)), False)
-        self.register_buffer("gain", 1 + (PRESSURE_GAIN - 1) * (torch.arange(channels) == PRESSURE), False)
+        self.register_buffer("gain", 1 + (PRESSURE_GAIN - 1) * (channels == PRESSURE), False)
+        self.register_buffer("directionless", channels[(channels != ANGLE) | (not s.wind_vector)], False)
 
-        seen = len(lags) * channels
-        weather = seen + (seen - channels) * s.changes + 4 * seen * bool(s.neighbours)
-        weather += (seen - channels) * (s.changes and bool(s.neighbours))
+        around = ((1 + s.changes) * NEIGHBOUR_LAGS - s.changes + 3 * SLOPE_LAGS) * bool(s.neighbours)
+        recent, whole = (
+            ((1 + s.changes) * n - s.changes + around) * len(self.directionless) for n in (OWN_LAGS, len(LAGS))
+        )
         self.identity = nn.Embedding(s.stations, 16, _weight=0.1 * torch.randn(s.stations, 16)) if s.place else None
-        self.first = nn.Linear(weather + 3 * VARIABLES + (16 + 6 + 4 + 4) * s.place, s.hidden)
-        self.second = nn.Sequential(nn.Linear(s.hidden, s.hidden), nn.GELU(), nn.Dropout(s.dropout))
+        self.first = nn.Linear(recent + 1 + 2 * VARIABLES + (16 + 6 + 4 + 2) * s.place, s.hidden)
+        self.layers = nn.ModuleList(nn.Linear(s.hidden, s.hidden) for _ in range(s.depth))
         self.drop = nn.Dropout(s.dropout)
-        # For the median and both spreads, at each knot: a level, and the two phases of a daily wave.
-        self.head = nn.Linear(s.hidden, len(knots) * 9 * VARIABLES)
-        self.linear = nn.Linear(weather, len(knots) * VARIABLES) if s.linear_path else None
+        # At each knot: the median's level, the two phases of its daily wave, and both spreads.
+        self.head = nn.Linear(s.hidden, len(knots) * 5 * VARIABLES)
+        self.linear = nn.Linear(whole, len(knots) * VARIABLES) if s.linear_path else None
         scan_keys = ("input_len", "output_len", "dim", "states", "patch", "levels", "kernel")
         scans = {key: getattr(s, key) for key in scan_keys} | {"num_variables": VARIABLES, "every_year": False}
         self.scans = TSSM(scans) if s.scans else None
@@ -125,19 +132,21 @@ class TSSMPlus(nn.Module):
         return [x, CHANGE_GAIN * self.gain * (x[:, :-1] - x[:, 1:])] if self.settings.changes else [x]
 
     def _around(
-        self, own: Tensor, site: Tensor, times: Tensor, values: Tensor, mask: Tensor, sites: Tensor
+        self, own: Tensor, site: Tensor, past: Tensor, values: Tensor, mask: Tensor, sites: Tensor
     ) -> list[Tensor]:
         """The neighbours' mean and slopes, and the station's departure from them."""
-        values, mask, sites = values[:, :, self.lags], mask[:, :, self.lags], sites.clamp(min=0)
-        values, mask = self._channels(values, mask, self.usual(sites, times[:, None, self.lags]))
+        lags, own, sites = self.lags[:NEIGHBOUR_LAGS], own[:, :NEIGHBOUR_LAGS], sites.clamp(min=0)
+        values, mask = (x.index_select(2, x.shape[2] - lags) for x in (values, mask))
+        values, mask = self._channels(values, mask, self.usual(sites, past[:, None, past.shape[1] - lags]))
         plane = local_plane(values.flatten(2), mask.flatten(2), self.places[site], self.places[sites])
         mean, east, north = plane.unflatten(2, own.shape[1:]).unbind(1)
         mean = torch.where(mask.any(1), mean, own)
-        return [
-            *self._with_changes(mean),
-            *(SLOPE_GAIN * self.gain * x for x in (east, north)),
-            self.gain * (own - mean),
-        ]
+        slopes = (self.gain * x[:, :SLOPE_LAGS] for x in (SLOPE_GAIN * east, SLOPE_GAIN * north, own - mean))
+        return [*self._with_changes(mean), *slopes]
+
+    def _joined(self, parts: list[Tensor]) -> Tensor:
+        """Direction as a number jumps at north, so its history is left to the wind vector."""
+        return torch.cat(parts, dim=1).index_select(2, self.directionless).flatten(1)
 
     def _where_and_when(self, site: Tensor, now: Tensor) -> list[Tensor]:
         if self.identity is None:
@@ -145,7 +154,7 @@ class TSSMPlus(nn.Module):
         latitude, longitude, elevation = self.places[site].unbind(1)
         globe = [waves(latitude * DEGREE), waves(longitude * DEGREE), elevation[:, None] / 1000, latitude[:, None] / 90]
         season = season_angle(now) + torch.pi * (latitude < 0)
-        return [self.identity(site), *globe, waves(solar_angle(now, longitude), 2), waves(season, 2)]
+        return [self.identity(site), *globe, waves(solar_angle(now, longitude), 2), waves(season)]
 
     def _scanned(self, anomalies: Tensor, mask: Tensor, history: Tensor, history_mask: Tensor, usual: Tensor) -> Tensor:
         assert self.scans is not None
@@ -167,24 +176,30 @@ class TSSMPlus(nn.Module):
         neighbours_mask: Any = None,
         neighbour_sites: Any = None,
     ) -> dict[str, Tensor]:
-        s, usual = self.settings, self.usual(site, times)
-        channels, known = self._channels(inputs, inputs_mask, usual[:, : s.input_len])
-        own = fill_gaps(channels, known)[:, self.lags]
-        parts = self._with_changes(own)
-        if s.neighbours:
-            parts += self._around(own, site, times, neighbours, neighbours_mask, neighbour_sites)
-        weather = torch.cat([part.flatten(1) for part in parts], dim=1)
-        gaps = 1 - inputs_mask.to(inputs.dtype)
-        context = [usual[:, s.input_len - 1], gaps[:, -1], gaps[:, -6:].mean(1)]
-        features = torch.cat([weather, *context, *self._where_and_when(site, times[:, s.input_len - 1])], dim=1)
+        s, exact = self.settings, partial(torch.autocast, inputs.device.type, enabled=False)
+        past, future = times.split([s.input_len, s.output_len], dim=1)
+        with exact():  # differences need all their digits
+            usual = self.usual(site, times)
+            channels, known = self._channels(inputs, inputs_mask, usual[:, : s.input_len])
+            own, gaps = fill_gaps(channels, known)[:, s.input_len - self.lags], 1 - inputs_mask.to(inputs.dtype)
+            around = self._around(own, site, past, neighbours, neighbours_mask, neighbour_sites) if s.neighbours else []
+            recent, whole = (self._joined([*self._with_changes(x), *around]) for x in (own[:, :OWN_LAGS], own))
+            context = [own[:, :1, ANGLE], gaps[:, -1], gaps[:, -6:].mean(1), *self._where_and_when(site, past[:, -1])]
 
-        hidden = self.drop(nn.functional.gelu(self.first(features)))
-        out = self.head(hidden + self.second(hidden)).unflatten(1, (self.between_knots.shape[1], -1))
-        if self.linear is not None:  # scaled down, since Adam moves all of its many weights at once
-            out = out + pad(0.25 * self.linear(weather).unflatten(1, (-1, VARIABLES)), (0, 8 * VARIABLES))
-        level, cosine, sine = (self.between_knots @ out).chunk(3, dim=-1)
-        day = waves(solar_angle(times[:, s.input_len :], self.places[site, 1:2] * s.place))
-        anomaly, below, above = (level + cosine * day[..., :1] + sine * day[..., 1:]).chunk(3, dim=-1)
-        if self.scans is not None:
-            anomaly = anomaly + self._scanned(channels[..., :VARIABLES], inputs_mask, history, history_mask, usual)
-        return {"prediction": usual[:, s.input_len :] + anomaly, "spread": softplus(torch.stack([below, above])) + 1e-3}
+        hidden = self.drop(gelu(self.first(torch.cat([recent, *context], dim=1))))
+        for layer in self.layers:
+            hidden = hidden + self.drop(gelu(layer(hidden)))
+        out = (
+            self.head(hidden).float().unflatten(1, (5, VARIABLES, -1)).transpose(0, 1)
+        )  # (part, batch, variable, knot)
+
+        with exact():
+            level, cosine, sine = out[:3].contiguous() @ self.between_knots.T
+            if self.linear is not None:  # scaled down, since Adam moves all of its many weights at once
+                level = level + 0.25 * self.linear(whole).unflatten(1, (VARIABLES, -1)) @ self.between_knots.T
+            angle = solar_angle(future[:, None], self.places[site, 1, None, None] * s.place)
+            anomaly = (level + cosine * angle.cos() + sine * angle.sin()).transpose(1, 2)
+            if self.scans is not None:
+                anomaly = anomaly + self._scanned(channels[..., :VARIABLES], inputs_mask, history, history_mask, usual)
+            spread = ((softplus(out[3:].contiguous()) + 1e-3) @ self.between_knots.T).transpose(2, 3)
+        return {"prediction": usual[:, s.input_len :] + anomaly, "spread": spread}
