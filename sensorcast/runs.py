@@ -22,7 +22,7 @@ from sensorcast.metrics.calibration import Calibration
 from sensorcast.models.building import build_model
 
 FORMAT = 1
-DESCRIPTION, TRAINING, SCORES = "run.json", "training.json", "scores.json"
+DESCRIPTION, TRAINING, SCORES, FITTED = "run.json", "training.json", "scores.json", "fit.json"
 CALIBRATION, PERCENTILES, GRAPH = "calibration.npz", "percentiles.npy", "graph.npy"
 HISTORY, HISTORY_TIMES = "history.npy", "history_times.npy"
 PERCENTILE_GRID = tuple(np.round([0, 0.1, *np.arange(1, 200) / 2, 99.9, 100], 1))
@@ -140,6 +140,13 @@ class Run:
     @cached_property
     def calibration(self) -> Calibration | None:
         return Calibration(**load_array(self.folder / CALIBRATION)) if self.facts["quantiles"] else None
+
+    @cached_property
+    def history(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The times, and the (site, step, series) values, that the run carries for a model that reads the past."""
+        if not (self.folder / HISTORY).exists():
+            return None
+        return load_array(self.folder / HISTORY_TIMES), np.asarray(load_array(self.folder / HISTORY, mapped=True))
 
     def load_model(self, arch: Any = None) -> nn.Module:
         """The trained model, on the CPU. A user's own class is never imported on the folder's word: pass it in."""

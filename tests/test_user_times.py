@@ -91,7 +91,7 @@ def test_the_step_is_found_despite_absent_rows_and_carries_on(freq, zone, day, a
     past.iloc[list(absent)] = np.nan
     assert table.clock == Clock(freq, zone)
     assert_holds(table, past)
-    np.testing.assert_array_equal(table.clock.following(table.times[-1], 3), frame.index.to_numpy("datetime64[s]")[60:])
+    np.testing.assert_array_equal(table.clock.around(table.times[-1], 0, 3), frame.index.to_numpy("datetime64[s]")[60:])
     assert_holds(read(frame[62:], known_from(table)), frame[62:])
 
 

@@ -2,4 +2,4 @@
 
 from sensorcast.baselines.TSSM.recipe import budget, stations, tssm
 
-CFG = stations("Weather5K-NL", tssm({"year": 7}), budget(6, 500, 8, 97))
+CFG = stations("Weather5K-NL", tssm({"year": 7}), budget(8, 1000, 8, 49))

@@ -28,7 +28,7 @@ def _budget(shape: Shape) -> dict[str, Any]:
 FAMILY = Family(
     recipes={"TSSM": _tssm, "TSSM+": lambda shape: tssm_plus()},
     default="TSSM+",
-    suits=lambda shape: 2 if shape.stations else 0,
+    suits=lambda shape: 2 if shape.stations and _years(shape) >= 1 else 0,  # its climatology needs every season
     budget=_budget,
     figures=f"{__package__}.figures",
     studies=STUDIES,

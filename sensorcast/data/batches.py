@@ -25,10 +25,18 @@ class Hiding:
     windows: float  # the share of windows that lose any
     cells: float | None = None  # the share that each loses; None draws one up to MOST_HIDDEN
 
-    def kept(self, site: np.ndarray, origin: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-        kept = np.ones(shape, bool)
+    def _draws(self, site: np.ndarray, origin: np.ndarray) -> np.ndarray:
         salt = np.random.default_rng(self.seed).random()
-        draws = (salt + origin * 0.6180339887498949 + site * 0.7548776662466927) % 1  # even over any run of windows
+        return (salt + origin * 0.6180339887498949 + site * 0.7548776662466927) % 1  # even over any run of windows
+
+    def shortened(self, history: Cells, site: np.ndarray, origin: np.ndarray, ages: tuple[int, int]) -> Cells:
+        """As many other windows forget all before some age, as they would at a `predict` on recent data alone."""
+        share = (1 - self._draws(site, origin)) / self.windows
+        age = np.where(share < 1, ages[0] * (ages[1] / ages[0]) ** share.clip(max=1), np.inf)
+        return history._replace(usable=history.usable & (history.step >= (origin - age)[:, None, None]))
+
+    def kept(self, site: np.ndarray, origin: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        kept, draws = np.ones(shape, bool), self._draws(site, origin)
         for row in np.flatnonzero(draws < self.windows):
             random = np.random.default_rng([*self.seed, len(shape), site[row], origin[row]])
             share = MOST_HIDDEN * draws[row] / self.windows if self.cells is None else self.cells
@@ -84,10 +92,13 @@ class Batches:
         member: int = 0,
         forecast: Tensor | None = None,
     ) -> Batch:
-        """What a model that asks for `fields` is given. After `forecast`, its own output so far, the window moves on."""
+        """What a model that asks for `fields` is given. The window moves on past `forecast`, its output so far."""
         done = 0 if forecast is None else forecast.shape[1]
         batch = {name: self._tensor(x) for name, x in self.windows.labels(site, origin + done, fields).items()}
         cells = self.windows.cells(site, origin + done, fields, origin, member)
+        if hiding and hiding.cells is None and "history" in cells and not self.framing.chained:
+            ages = self.framing.lookback, self.framing.reach(self.panel.clock)
+            cells["history"] = hiding.shortened(cells["history"], site, origin, ages)
         for name, where in cells.items():
             values, mask = self.read(where)
             if hiding and name != "history":

@@ -64,12 +64,17 @@ class Clock:
             slot = (wall - wall.astype("datetime64[Y]")).astype(np.int64) // (7 * DAY)
         return np.stack([slot, np.zeros_like(slot)], axis=1)
 
-    def following(self, last: np.datetime64, count: int) -> np.ndarray:
-        """The `count` times after `last`. Steps under a day pass in real time, longer ones by the local calendar."""
+    def around(self, last: np.datetime64, before: int, after: int) -> np.ndarray:
+        """`before` times that end with `last`, and `after` more.
+
+        Steps under a day pass in real time, and longer ones by the local calendar.
+        """
         if self.seconds < DAY:
-            return last.astype("datetime64[s]") + np.arange(1, count + 1) * np.timedelta64(self.seconds, "s")
-        later = pd.date_range(self.wall(np.array([last]))[0], periods=count + 1, freq=self.freq)[1:]
+            return last.astype("datetime64[s]") + np.arange(1 - before, after + 1) * np.timedelta64(self.seconds, "s")
+        wall = self.wall(np.array([last]))[0]
+        times = pd.date_range(end=wall, periods=before, freq=self.freq)
+        times = times.append(pd.date_range(wall, periods=after + 1, freq=self.freq)[1:])
         if self.zone:
-            local = later.tz_localize(self.zone, ambiguous=np.ones(count, bool), nonexistent="shift_forward")
-            later = local.tz_convert(None)
-        return later.to_numpy().astype("datetime64[s]")
+            local = times.tz_localize(self.zone, ambiguous=np.ones(len(times), bool), nonexistent="shift_forward")
+            times = local.tz_convert(None)
+        return times.to_numpy().astype("datetime64[s]")

@@ -32,6 +32,12 @@ class Scaler(nn.Module):
         return torch.addcmul(self.mean, scaled, self.std)
 
 
+def possible_weather(values: Tensor) -> Tensor:
+    """A station's five variables, with a direction from 0 to 360 and a wind rate that is not negative."""
+    low = values.new_tensor([-torch.inf, -torch.inf, 0, 0, -torch.inf])
+    return values.clamp(low, values.new_tensor([torch.inf, torch.inf, 360, torch.inf, torch.inf]))
+
+
 def fill_gaps(values: Tensor, mask: Tensor) -> Tensor:
     """Along axis 1, a gap takes the last value before it, or else the first after. An empty series is unchanged."""
     for backward in (False, True):

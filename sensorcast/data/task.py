@@ -1,7 +1,5 @@
 """A config's data, opened: the record, its split, and the statistics of its training period."""
 
-import dataclasses
-import hashlib
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -11,31 +9,16 @@ import numpy as np
 from sensorcast.config.code import resolve
 from sensorcast.config.schema import Config
 from sensorcast.data import stations
-from sensorcast.data.catalogue import data_dir
 from sensorcast.data.folding import PERIODS
 from sensorcast.data.names import TimeSeriesForecastingDataset, ZScoreScaler
-from sensorcast.data.panel import Panel, table_panel
+from sensorcast.data.own import read_own, require_no_selection
+from sensorcast.data.panel import Panel
 from sensorcast.data.shape import Shape
 from sensorcast.data.splits import WORDS, WindowIndex, make_split
 from sensorcast.data.statistics import Scaling, fit_scaling, moments, percentiles
-from sensorcast.data.user.options import ReadOptions
+from sensorcast.data.user.options import read_options
 from sensorcast.data.windows import Framing, Windows
 from sensorcast.errors import UserError, unknown
-
-STORE_FROM_BYTES = 2**28  # a larger folder of stations is streamed into a store under the data folder
-
-
-def read_options(given: dict[str, object]) -> ReadOptions:
-    names = [field.name for field in dataclasses.fields(ReadOptions)]
-    for name in given.keys() - names:
-        raise unknown("reading option", name, names)
-    return ReadOptions(**{k: tuple(v) if isinstance(v, list) else v for k, v in given.items()})  # type: ignore[arg-type]
-
-
-def read_station_path(path: Path, selection: stations.Selection) -> Panel:
-    size = sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
-    key = hashlib.sha256(bytes(path.resolve()) + selection.key.encode()).hexdigest()[:12]
-    return stations.read_stations(path, selection, data_dir() / f"stations-{key}" if size > STORE_FROM_BYTES else None)
 
 
 def open_panel(config: Config) -> Panel:
@@ -45,18 +28,12 @@ def open_panel(config: Config) -> Panel:
     selection = stations.Selection(*(config[f"DATASET.PARAM.{key}"] for key in ("stations", "count", "box")))
     if path is None and name in stations.STATION_SETS:
         return stations.open_stations(name, selection)
-    if path is not None and stations.is_station_source(Path(path)):
-        return dataclasses.replace(read_station_path(Path(path), selection), name=name)
-    if selection != stations.Selection():
-        raise UserError(f"{name} is a table, so DATASET.PARAM.stations, count and box do not apply. Remove them.")
-    if path is None:
-        from sensorcast.data.tabular import open_table
+    if path is not None:
+        return read_own(Path(path), read_options(config["DATASET.PARAM.read"]), selection, name)[0]
+    require_no_selection(name, selection)
+    from sensorcast.data.tabular import open_table
 
-        return open_table(name)
-    from sensorcast.data.user.table import read_table
-
-    table = read_table(path, read_options(config["DATASET.PARAM.read"]))
-    return table_panel(name, table.values, table.times, table.clock, table.series)
+    return open_table(name)
 
 
 class Task:

@@ -33,7 +33,7 @@ def build_model(
         from sensorcast.models.foreign import build_foreign
 
         return build_foreign(kind, param, shape, graph, features)
-    sizes = sized(shape)  # type: ignore[attr-defined]
+    sizes = sized(shape)
     for name, size in sizes.items():
         if param.get(name, size) != size and name not in ADJUSTABLE:
             raise UserError(

@@ -27,7 +27,7 @@ SCORE_FILES = (
     ),
 )
 FOR_PREDICT = (runs.HISTORY, runs.HISTORY_TIMES, runs.GRAPH, runs.PERCENTILES, runs.CALIBRATION)
-OUR_FILES = ("*.pt", "config.py", "data.*", runs.TRAINING, *FOR_PREDICT, *SCORE_FILES)
+OUR_FILES = ("*.pt", "config.py", "data.*", runs.TRAINING, runs.FITTED, *FOR_PREDICT, *SCORE_FILES)
 SCORING_KEYS = ("TEST.STRIDE", "EVAL.HORIZONS", "EVAL.HIDE", "EVAL.ROUNDS", "EVAL.MEMBERS")  # they change the scores
 
 

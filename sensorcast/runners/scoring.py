@@ -10,6 +10,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from sensorcast.data.batches import Batch, Hiding
+from sensorcast.data.scaling import possible_weather
 from sensorcast.data.splits import WORDS, WindowIndex
 from sensorcast.metrics.errors import EVERY, Errors, OwnMetrics
 from sensorcast.metrics.masked import extra_arguments, pooled_name
@@ -62,12 +63,13 @@ class Scorer:
             result["prediction"] = result["members"].mean(0)
         truth = job.batches.targets(job.task.windows.targets(site, origin, self.leads))
         slot = (origin - index.origins.start) // index.origins.step
+        prediction = self.scaler.undo(result["prediction"].contiguous())
         return Outcome(
             int(numbers[0]),
             site=torch.from_numpy(site).to(job.device, non_blocking=True),
             slot=torch.from_numpy(slot).to(job.device, non_blocking=True),
             inputs=batch["inputs"],
-            prediction=self.scaler.undo(result["prediction"].contiguous()),
+            prediction=possible_weather(prediction) if job.task.panel.stations else prediction,
             targets=truth["raw_targets"],
             mask=truth["targets_mask"],
             spread=(result["spread"] * self.scaler.std).contiguous() if "spread" in result else None,

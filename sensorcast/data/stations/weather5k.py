@@ -12,10 +12,10 @@ from sensorcast.data.stations.table import NEEDED, PLACE, column_name, find_colu
 from sensorcast.errors import UserError
 
 
-def has_header(start: bytes) -> bool:
+def has_header(start: bytes, needed: list[str] = NEEDED) -> bool:
     """Whether the first bytes of a file name a station's columns."""
     cells = re.findall(r"[\w ]+", start.decode("ascii", "ignore").replace("\0", ""))
-    return set(NEEDED) <= set(map(column_name, cells))
+    return set(needed) <= set(map(column_name, cells))
 
 
 def parse_csv(data: bytes, file: str) -> Rows:

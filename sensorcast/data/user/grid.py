@@ -1,6 +1,6 @@
 """Placing rows on a regular grid of times.
 
-Steps under a day are counted in real time and longer ones by the local calendar, as `Clock.following` counts them.
+Steps under a day are counted in real time and longer ones by the local calendar, as `Clock.around` counts them.
 """
 
 from dataclasses import dataclass

@@ -1,6 +1,7 @@
 """What a user can say about a table. Standard library only, because `--help` lists these fields."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from sensorcast.errors import unknown
@@ -35,3 +36,10 @@ class ReadOptions:
         for name, choices in CHOICES.items():
             if getattr(self, name) not in (None, *choices):
                 raise unknown(name.replace("_", " "), str(getattr(self, name)), choices)
+
+
+def read_options(given: Mapping[str, Any]) -> ReadOptions:
+    names = [one.name for one in fields(ReadOptions)]
+    for name in given.keys() - names:
+        raise unknown("reading option", name, names)
+    return ReadOptions(**given)
