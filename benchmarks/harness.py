@@ -1,6 +1,9 @@
 """What the benchmarks share: a process for each contender, the machine's matrix-product rate, and tables."""
 
 import re
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -13,15 +16,37 @@ from tabulate import tabulate
 Result = TypeVar("Result")
 
 
-def peak_mb() -> float:
-    """This process's own peak resident memory, on Linux. `getrusage` would start from its parent's."""
-    status = Path("/proc/self/status")
-    found = re.search(r"VmHWM:\s*(\d+)", status.read_text()) if status.exists() else None
+def memory_mb(kind: str, process: int | str = "self") -> float:
+    """A line of Linux's account of a process: VmHWM is its own peak, where `getrusage` starts from its parent's."""
+    try:
+        found = re.search(rf"{kind}:\s*(\d+)", Path(f"/proc/{process}/status").read_text())
+    except OSError:
+        found = None
     return int(found[1]) * 1024 / 1e6 if found else float("nan")
 
 
+def timed(function: Callable[..., Any], *arguments: Any) -> float:
+    start = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - start
+
+
+def timed_process(*words: Any) -> tuple[float, float]:
+    """A Python command's elapsed seconds, and the peak megabytes of its first process."""
+    start, peak = time.perf_counter(), 0.0
+    with tempfile.TemporaryFile() as output:
+        process = subprocess.Popen([sys.executable, *map(str, words)], stdout=output, stderr=output)
+        while process.poll() is None:
+            peak = max(peak, memory_mb("VmHWM", process.pid))
+            time.sleep(0.01)
+        if process.returncode:
+            output.seek(0)
+            raise RuntimeError(output.read().decode()[-2000:])
+    return time.perf_counter() - start, peak
+
+
 def _with_peak(function: Callable[..., Result], *arguments: Any) -> tuple[Result, float]:
-    return function(*arguments), peak_mb()
+    return function(*arguments), memory_mb("VmHWM")
 
 
 def in_fresh_process(function: Callable[..., Result], *arguments: Any) -> tuple[Result, float]:
@@ -38,12 +63,7 @@ def matmul_gflops(precision: str, size: int = 1536, rounds: int = 6) -> float:
     products = [lambda: left @ right.T]
     if precision == "float32" and torch.backends.mkldnn.is_available():
         products.append(lambda: torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], ""))
-    seconds = []
-    for product in products * rounds:
-        start = time.perf_counter()
-        product()
-        seconds.append(time.perf_counter() - start)
-    return 2 * size**3 / min(seconds) / 1e9
+    return 2 * size**3 / min(map(timed, products * rounds)) / 1e9
 
 
 def print_table(records: Sequence[Mapping[str, Any]], formats: Mapping[str, str]) -> None:

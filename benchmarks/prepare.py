@@ -1,23 +1,19 @@
 """Time the preparation of a station store beside a `pandas.read_csv` loop over the same files, with peak memory."""
 
-import argparse
-import re
 import shutil
-import statistics
 import tempfile
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from harness import in_fresh_process, print_table
 
 from sensorcast.data.folding import HOURS_PER_YEAR, year_positions
 from sensorcast.data.stations import VARIABLES
-from sensorcast.data.stations.prepare import in_store, usable_cores
+from sensorcast.data.stations.prepare import in_store
 from sensorcast.data.stations.sets import TRAINING_STOP
 from sensorcast.data.stations.sources import STATION_FOLDER, find_source
 from sensorcast.data.stations.synthetic import station_ids, write_stations
@@ -64,17 +60,9 @@ def read_only(raw: Path) -> int:
 SIDES = {"sensorcast": prepare, "pandas_loop": pandas_loop, "read_only": read_only}
 
 
-def timed(work: Callable[[Path], int], raw: Path) -> dict[str, float]:
-    start, cpu = time.perf_counter(), time.process_time()
-    rows = work(raw)
-    return {"rows": rows, "s": time.perf_counter() - start, "cpu_s": time.process_time() - cpu, "peak_mb": peak_mb()}
-
-
-def peak_mb() -> float:
-    """This process's own peak, on Linux. `getrusage` would start from its parent's."""
-    status = Path("/proc/self/status")
-    found = re.search(r"VmHWM:\s*(\d+)", status.read_text()) if status.exists() else None
-    return int(found[1]) * 1024 / 1e6 if found else float("nan")
+def counted(work: Callable[[Path], int], raw: Path) -> dict[str, float]:
+    start = time.perf_counter()
+    return {"rows": work(raw), "seconds": time.perf_counter() - start}
 
 
 def write_raw(raw: Path, stations: int) -> None:
@@ -84,7 +72,7 @@ def write_raw(raw: Path, stations: int) -> None:
         files[number].hardlink_to(files[number % DISTINCT])
 
 
-def measure(stations: int) -> dict[str, Any]:
+def measure(stations: int) -> list[dict[str, Any]]:
     """Medians of each side. They take turns, each time in a new process, so that peak memory is their own."""
     rounds: dict[str, list[dict[str, float]]] = {name: [] for name in SIDES}
     with tempfile.TemporaryDirectory() as folder:
@@ -92,37 +80,19 @@ def measure(stations: int) -> dict[str, Any]:
         write_raw(raw, stations)
         for _ in range(min(3, max(1, TIMED_STATIONS // stations))):
             for name, work in SIDES.items():
-                with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                    rounds[name].append(pool.submit(timed, work, raw).result())
+                figures, peak = in_fresh_process(counted, work, raw)
+                rounds[name].append(figures | {"peak_mb": peak})
                 shutil.rmtree(raw / "store", ignore_errors=True)
-    assert len({taken[0]["rows"] for taken in rounds.values()}) == 1
-    figures = {
-        f"{name}_{key}": statistics.median(one[key] for one in taken)
-        for name, taken in rounds.items()
-        for key in ("s", "cpu_s", "peak_mb")
-    }
-    figures["speedup"] = figures["pandas_loop_s"] / figures["sensorcast_s"]
-    figures["speedup_over_read_only"] = figures["read_only_s"] / figures["sensorcast_s"]
-    return {"stations": stations, "years": YEARS, "threads": usable_cores(), "pandas": pd.__version__, **figures}
-
-
-def run(counts: Sequence[int] = COUNTS) -> list[dict[str, Any]]:
-    """One record per number of stations. `speedup` is in elapsed time, against the loop that does the same job."""
-    return [measure(stations) for stations in counts]
+    assert len({taken[0]["rows"] for taken in rounds.values()}) == 1, "the contenders must do the same work"
+    medians = {name: pd.DataFrame(taken).median().to_dict() for name, taken in rounds.items()}
+    ours = medians["sensorcast"]["seconds"]
+    return [
+        {"stations": stations, "contender": name, **row, "over_ours": row["seconds"] / ours}
+        for name, row in medians.items()
+    ]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("counts", nargs="*", type=int, default=COUNTS, help="numbers of stations")
-    results = run(parser.parse_args().counts)
-    print(f"Generated stations of {YEARS} years, {usable_cores()} thread(s), pandas {pd.__version__}")
-    print(f"{'stations':>8}{'':>13}{'elapsed':>10}{'CPU':>10}{'peak':>10}{'over ours':>11}")
-    for result in results:
-        for name in SIDES:
-            elapsed, cpu, peak = (result[f"{name}_{key}"] for key in ("s", "cpu_s", "peak_mb"))
-            ratio = elapsed / result["sensorcast_s"]
-            print(f"{result['stations']:>8}{name:>13}{elapsed:8.2f} s{cpu:8.2f} s{peak:7.0f} MB{ratio:10.1f}x")
-
-
-if __name__ == "__main__":
-    main()
+    print(f"Preparing synthetic stations of {YEARS} years. pandas is {pd.__version__}.")
+    formats = {"stations": "d", "contender": "", "seconds": ".2f", "peak_mb": ".0f", "over_ours": ".1f"}
+    print_table([record for count in COUNTS for record in measure(count)], formats)

@@ -1,10 +1,6 @@
 """Time and peak memory of reading a user's CSV, wide and long, beside `pandas.read_csv` doing no more than parse it."""
 
-import json
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+from harness import in_fresh_process, memory_mb, print_table, timed
 
 from sensorcast.data.user.table import read_table
 
@@ -32,42 +29,22 @@ def write(path: Path, layout: str, cells: int) -> None:
     pyarrow.csv.write_csv(pa.table(columns), path, pyarrow.csv.WriteOptions(quoting_style="none"))
 
 
-def peak_megabytes() -> float:
-    """From Linux's high-water mark, which unlike `getrusage` does not inherit the parent's."""
-    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
-
-
-def read_once(reader: str, path: str) -> dict[str, float]:
-    memory, start = peak_megabytes(), time.process_time()
-    READERS[reader](path)
-    return {f"{reader}_s": time.process_time() - start, f"{reader}_mb": peak_megabytes() - memory}
+def read_once(reader: str, path: Path) -> dict[str, float]:
+    before = memory_mb("VmHWM")
+    return {f"{reader}_s": timed(READERS[reader], path), f"{reader}_mb": memory_mb("VmHWM") - before}
 
 
 def measure(path: Path, layout: str, cells: int) -> dict[str, Any]:
-    """Each reading has a process of its own, since peak memory cannot be reset."""
     write(path, layout, cells)
-    result: dict[str, Any] = {"layout": layout, "cells": cells}
+    record: dict[str, Any] = {"layout": layout, "cells": cells}
     for reader in READERS:
-        command = [sys.executable, __file__, reader, str(path)]
-        result |= json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
-    return result
-
-
-def run() -> list[dict[str, Any]]:
-    """One record per layout and size: CPU seconds, and megabytes over those of the imports."""
-    with tempfile.TemporaryDirectory() as folder:
-        return [measure(Path(folder, "table.csv"), layout, cells) for layout in ("wide", "long") for cells in CELLS]
+        record |= in_fresh_process(read_once, reader, path)[0]
+    return record
 
 
 def main() -> None:
-    print(f"{'layout':<8}{'cells':>12}{'sensorcast':>21}{'pandas.read_csv':>21}")
-    for result in run():
-        costs = "".join(f"{result[f'{reader}_s']:10.2f} s{result[f'{reader}_mb']:6.0f} MB" for reader in READERS)
-        print(f"{result['layout']:<8}{result['cells']:>12,}{costs}")
-
-
-if __name__ == "__main__":
-    if len(sys.argv) == 3:
-        print(json.dumps(read_once(*sys.argv[1:])))
-    else:
-        main()
+    with tempfile.TemporaryDirectory() as folder:
+        records = [measure(Path(folder, "table.csv"), layout, cells) for layout in ("wide", "long") for cells in CELLS]
+    print("Reading a CSV. Megabytes are over those of the imports.")
+    costs = {f"{reader}_{unit}": form for reader in READERS for unit, form in (("s", ".2f"), ("mb", ".0f"))}
+    print_table(records, {"layout": "", "cells": ",d"} | costs)

@@ -4,12 +4,12 @@ On the CPU the peers are a PyTorch step loop and mambapy. On a GPU they are the 
 """
 
 import statistics
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import torch
+from harness import print_table, timed
 from mambapy.pscan import pscan
 from torch import Tensor
 from torch.nn.functional import silu, softplus
@@ -22,6 +22,7 @@ ROUNDS = {"cpu": 5, "cuda": 50}
 
 
 def mambapy_scan(u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor, z: Tensor) -> Tensor:
+    """On (rows, length, channels)."""
     dt = softplus(delta)
     h = pscan(torch.exp(dt[..., None] * A), (dt * u)[..., None] * B[:, :, None])
     return ((h @ C[..., None]).squeeze(-1) + D * u) * silu(z)
@@ -62,34 +63,14 @@ def measure(rows: int, length: int, device: str = "cpu") -> dict[str, Any]:
     times: dict[str, list[float]] = {name: [] for name in scans}
     for _ in range(ROUNDS[device]):
         for name, scan in scans.items():
-            start = time.perf_counter()
-            step(scan)
-            times[name].append(1e3 * (time.perf_counter() - start))
+            times[name].append(1e3 * timed(step, scan))
     ms = {f"{name}_ms": statistics.median(taken) for name, taken in times.items()}
     ours, *peers = ms.values()
-    setting = {"device": device, "rows": rows, "length": length, "threads": torch.get_num_threads()}
-    return {**setting, **ms, "speedup": min(peers) / ours}
+    return {"rows": rows, "length": length, **ms, "speedup": min(peers) / ours}
 
 
-def run() -> list[dict[str, Any]]:
-    """One record per device and shape. `speedup` is against the faster peer."""
-    devices = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
-    return [measure(rows, length, device) for device in devices for rows, length in SHAPES]
-
-
-def main() -> None:
-    everything = run()
-    print(f"Forward with backward: {CHANNELS} channels, {STATES} states, {torch.get_num_threads()} thread(s)")
-    for device in dict.fromkeys(result["device"] for result in everything):
-        results = [result for result in everything if result["device"] == device]
-        columns = [key for key in results[0] if key.endswith("_ms")]
-        print(f"\n{device:<14}" + "".join(f"{key:>18}" for key in (*columns, "speedup")))
-        for result in results:
-            cells = "".join(f"{result[key]:18.2f}" for key in (*columns, "speedup"))
-            print(f"{result['rows']:>9} x {result['length']:<2}{cells}")
-        mean = statistics.geometric_mean(result["speedup"] for result in results)
-        print(f"Geometric mean against the faster peer: {mean:.1f}x")
-
-
-if __name__ == "__main__":
-    main()
+def main(device: str = "cpu") -> None:
+    records = [measure(rows, length, device) for rows, length in SHAPES]
+    print(f"The scan, forward with backward, at {CHANNELS} channels and {STATES} states.")
+    print_table(records, {"rows": "d", "length": "d"} | dict.fromkeys(list(records[0])[2:], ".1f"))
+    print(f"Geometric mean over the faster peer: {statistics.geometric_mean(one['speedup'] for one in records):.1f}x")

@@ -5,24 +5,24 @@ any compiling, and is not timed. With 883 and 8,600 series the record is short, 
 At Electricity's size one step warms up and the next two are timed.
 """
 
-import argparse
 import logging
 import os
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import redirect_stderr, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from basicts.runners.callback import BasicTSCallback, GradientClipping
 from harness import in_fresh_process, matmul_gflops, print_table
 
 from sensorcast.config import Config, load_config
 from sensorcast.data.clock import DAY, Clock
 from sensorcast.data.panel import Panel, table_panel
+from sensorcast.data.task import Task
+from sensorcast.files import read_json
 from sensorcast.ops.mlp import folded_sizes
 
 
@@ -32,15 +32,18 @@ class Case(NamedTuple):
     steps: int
     contenders: tuple[str, ...]  # peers first
     timed_steps: int | None = None  # None times a whole epoch and its validation
+    gpus: str | None = None
 
 
-CASES = {
+ON_CPU = {
     "PEMS04": Case("STID/PEMS04", 307, 16_992, ("basicts", "auto", "float32")),
     "7": Case("STID/PEMS04", 7, 16_992, ("basicts", "auto")),
     "883": Case("STID/PEMS04", 883, 1_085, ("basicts", "auto")),
     "8600": Case("STID/PEMS04", 8_600, 232, ("basicts", "auto")),
     "Electricity": Case("STID/Electricity", 321, 4_000, ("twin float32", "twin auto", "auto", "float32"), 2),
 }
+ON_GPU = {"PEMS04": Case("STID/PEMS04", 307, 16_992, ("basicts", "auto", "graph float32", "graph bfloat16"), None, "0")}
+CASES = {"cpu": ON_CPU, "cuda": ON_GPU}
 
 
 class Finished(Exception):
@@ -92,13 +95,19 @@ def synthetic(case: Case, slots: int) -> Panel:
     return table_panel("Synthetic", values, times, clock, list(map(str, range(case.series))))
 
 
-def train_ours(config: Config, panel: Panel, folder: Path, watch: Stopwatch) -> None:
+def train_ours(config: Config, panel: Panel, folder: Path, watch: Stopwatch, gpus: str | None) -> None:
     from sensorcast.runners.launch import train
 
-    train(config | {"TRAIN.CALLBACKS": [watch]}, folder, "cpu", panel)
+    if not config["TRAIN.CUDA_GRAPH"]:
+        train(config | {"TRAIN.CALLBACKS": [watch]}, folder, gpus or "cpu", panel)
+        return
+    # A captured step runs no callback, so the runner's own clock is read.
+    record = read_json(train(config | {"TRAIN.NUM_EPOCHS": 2}, folder, gpus, panel) / "training.json")
+    steps = -(-len(Task(config, panel).index("train")) // config["TRAIN.DATA.BATCH_SIZE"])
+    watch.figures |= {"train_s": record["epochs"][1]["train_seconds"], "steps": steps, "precision": record["precision"]}
 
 
-def train_basicts(config: Config, panel: Panel, folder: Path, watch: Stopwatch) -> None:
+def train_basicts(config: Config, panel: Panel, folder: Path, watch: Stopwatch, gpus: str | None) -> None:
     """Stock BasicTS on the same windows, widths, depth, optimiser, clipping and scores. Its STID has no dropout."""
     from basicts.configs import BasicTSForecastingConfig
     from basicts.models.STID import STID, STIDConfig
@@ -129,7 +138,7 @@ def train_basicts(config: Config, panel: Panel, folder: Path, watch: Stopwatch) 
         model_config=model,
         dataset_name=panel.name,
         dataset_params={**lengths, "use_timestamps": True, "data_file_path": str(folder)},
-        gpus=None,
+        gpus=gpus,
         batch_size=config["TRAIN.DATA.BATCH_SIZE"],
         metrics=list(config["METRICS.FUNCS"]),
         null_val=config["METRICS.NULL_VAL"],
@@ -139,14 +148,15 @@ def train_basicts(config: Config, panel: Panel, folder: Path, watch: Stopwatch) 
         test_interval=config["TRAIN.NUM_EPOCHS"],
         ckpt_save_dir=str(folder / "run"),
     )
-    set_device_type("cpu")
+    set_device_type("gpu" if gpus else "cpu")
     BasicTSRunner(settings).train()
 
 
 def config_for(case: Case, contender: str) -> Config:
     changes: dict[str, Any] = {"MODEL.PARAM.num_nodes": case.series}
     if contender != "basicts":
-        changes["TRAIN.PRECISION"] = contender.removeprefix("twin ")
+        changes["TRAIN.PRECISION"] = contender.split()[-1]
+        changes["TRAIN.CUDA_GRAPH"] = contender.startswith("graph")
         changes["MODEL.PARAM.kernel"] = "twin" if contender.startswith("twin") else "auto"
     return load_config(case.config, changes)
 
@@ -162,7 +172,7 @@ def time_contender(case: Case, contender: str) -> dict[str, Any]:
         redirect_stderr(nowhere),  # progress bars
         suppress(Finished),
     ):
-        train(config, panel, Path(folder), watch)
+        train(config, panel, Path(folder), watch, case.gpus)
     return watch.figures
 
 
@@ -174,44 +184,33 @@ def folded_flops(case: Case) -> int:
     return 2 * case.series * (2 * sizes["input_len"] * readers + 3 * links)
 
 
-def measure(name: str) -> list[dict[str, Any]]:
-    case, records = CASES[name], list[dict[str, Any]]()
+def measure(name: str, case: Case) -> list[dict[str, Any]]:
+    records: list[dict[str, Any]] = []
     for contender in case.contenders:
         figures, peak = in_fresh_process(time_contender, case, contender)
         label = "sensorcast" if contender in ("auto", "float32") else contender.split()[0]
-        setting = {"case": name, "series": case.series, "threads": torch.get_num_threads(), "contender": label}
+        setting = {"case": name, "contender": label}
         record = setting | figures | {"step_ms": 1e3 * figures["train_s"] / figures["steps"], "peak_mb": peak}
         records.append(record)
-        assert record["windows"] == records[0]["windows"], "the contenders must do the same work"
-        if label == "sensorcast":
+        assert record["steps"] == records[0]["steps"], "the contenders must do the same work"
+        if label in ("sensorcast", "graph"):
             record["speedup"] = records[0]["train_s"] / record["train_s"]
             if "val_s" in record:
                 record["val_speedup"] = records[0]["val_s"] / record["val_s"]
             for peer in records:
-                if peer["contender"] != label and peer["precision"] == record["precision"]:
+                if "speedup" not in peer and peer["precision"] == record["precision"]:
                     record["same_precision"] = peer["train_s"] / record["train_s"]
-            record["matmul_gflops"] = matmul_gflops(record["precision"])
+        if label == "sensorcast" and not case.gpus:
             rate = folded_flops(case) * record["windows"] / record["train_s"] / 1e9
-            record["matmul_share"] = rate / record["matmul_gflops"]
+            record["matmul_share"] = rate / matmul_gflops(record["precision"])
     return records
 
 
-def run(names: Sequence[str] = tuple(CASES)) -> list[dict[str, Any]]:
-    """One record per case and contender. `speedup` is in training time, against the case's float32 peer."""
-    return [record for name in names for record in measure(name)]
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
-    records = run(parser.parse_args().cases)
-    print(f"Synthetic data, {torch.get_num_threads()} thread(s), elapsed time. Warm-up and compiling are not timed.")
+def main(device: str = "cpu") -> None:
+    records = [record for name, case in CASES[device].items() for record in measure(name, case)]
+    print("STID on synthetic data. Warm-up and compiling are not timed.")
     times = {"steps": "d", "train_s": ".2f", "step_ms": ".1f", "val_s": ".2f", "peak_mb": ".0f"}
     ratios = dict.fromkeys(("speedup", "same_precision", "val_speedup"), ".1f") | {"matmul_share": ".0%"}
     print_table(records, dict.fromkeys(("case", "contender", "precision"), "") | times | ratios)
     print("speedup is over the first row of the case, and same_precision over the peer that has this row's precision.")
     print("matmul_share is the folded form's arithmetic per second of training, over a large matrix product's.")
-
-
-if __name__ == "__main__":
-    main()

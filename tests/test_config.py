@@ -12,9 +12,9 @@ import torch
 from helpers import TINY, command, read, scores, tiny_config, tiny_values
 from hypothesis import given
 from hypothesis import strategies as st
-from sensorcast.baselines.STID.arch import STID
 from servers import refusing_address
 
+from sensorcast.baselines.STID.arch import STID
 from sensorcast.config import load_config, nested, with_changes
 from sensorcast.config.code import shipped_folder
 from sensorcast.config.loading import parse_changes

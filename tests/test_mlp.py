@@ -7,9 +7,9 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+
 from sensorcast.baselines.STID.arch.encoder import Encoder, Pointwise, encode
 from sensorcast.baselines.STID.arch.stid import STID
-
 from sensorcast.ops import mlp, mlp_rows
 from sensorcast.ops.mlp import folding_pays
 from sensorcast.ops.mlp_numba import BLOCK

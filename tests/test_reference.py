@@ -11,10 +11,10 @@ from basicts import BasicTSLauncher
 from basicts.configs import BasicTSForecastingConfig, BasicTSModelConfig
 from basicts.runners.callback import BasicTSCallback
 from helpers import WIDTHS, command, read, tiny_values
-from sensorcast.baselines.STID.arch import STID
 from servers import refusing_address
 from torch.utils.data import DataLoader
 
+from sensorcast.baselines.STID.arch import STID
 from sensorcast.config import load_config
 from sensorcast.data.catalogue import raw_dir
 from sensorcast.runners import SimpleTimeSeriesForecastingRunner, launch

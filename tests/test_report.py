@@ -14,11 +14,11 @@ import torch
 from helpers import WIDTHS, Line, command, hours, read, tiny_config, tiny_files, tiny_values, using
 from matplotlib import dates
 from matplotlib.text import Text
+
 from sensorcast.baselines.STID import figures as stid_figures
 from sensorcast.baselines.STID.recipe import plus_model
 from sensorcast.baselines.TSSM import figures as tssm_figures
 from sensorcast.baselines.TSSM.recipe import tssm, tssm_plus
-
 from sensorcast.comparing import compare
 from sensorcast.data.clock import Clock
 from sensorcast.data.panel import table_panel

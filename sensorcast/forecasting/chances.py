@@ -29,7 +29,8 @@ def _number(given: Any, what: str, low: float = -math.inf, high: float = math.in
     except (TypeError, ValueError):
         value = math.nan
     if not (math.isfinite(value) and low <= value <= high):
-        raise UserError(f"A {what} must be a number{f' from {low:g} to {high:g}' * (high < math.inf)}, not {given!r}.")
+        bounds = f" from {low:g} to {high:g}" if high < math.inf else ""
+        raise UserError(f"A {what} must be a number{bounds}, not {given!r}.")
     return value
 
 

@@ -6,7 +6,7 @@ the year before, F_{h-1}: all that equation 2 lets it add to the years before it
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
+from torch.nn.functional import layer_norm, pad
 
 from .layers import SSM, Fusion, mlp
 
@@ -74,6 +74,6 @@ class TriaxialBlock(nn.Module):
             z_f = self.fuse_future(rest[1] + self.temporal[1](x[1], z_o))  # equations 9 and 10
         else:
             z_o = self.fuse_past(rest[0])
-            scale, shift = self.modulation(z_o.mean(1, keepdim=True)).chunk(2, dim=-1)
+            scale, shift = self.modulation(layer_norm(z_o.mean(1, keepdim=True), (dim,))).chunk(2, dim=-1)
             z_f = self.fuse_future(rest[1] * (1 + scale) + shift)
         return (z_o, z_f) if heads is None else (z_o[:, 1:-1], z_f[:, 1:-1])

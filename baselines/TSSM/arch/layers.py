@@ -5,6 +5,7 @@ import math
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import layer_norm
 
 from sensorcast.ops.scan import selective_scan
 
@@ -27,7 +28,8 @@ class SSM(nn.Module):
 
     def forward(self, x: Tensor, reverse: bool = False, present: Tensor | None = None) -> Tensor:
         """(outer, length, [inner,] dim). Steps where `present` is 0 are passed over."""
-        u, delta, z, B, C = self.project(x).split(self.sizes, dim=-1)
+        # The scan is a polynomial of high degree in its input, so without the norm one spike overflows a few of them.
+        u, delta, z, B, C = self.project(layer_norm(x, x.shape[-1:])).split(self.sizes, dim=-1)
         if present is not None:
             delta = delta + SKIPPED * (1 - present)
         return selective_scan(u, delta, -self.A_log.exp(), B, C, self.D, z, reverse=reverse, kernel=self.kernel)
