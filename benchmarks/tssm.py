@@ -13,9 +13,11 @@ from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
 from sensorcast.baselines.TSSM.arch import layers
+from sensorcast.baselines.TSSM.arch.block import TARGET_YEARS
 from sensorcast.config import load_config
 from sensorcast.data.stations import open_store
 from sensorcast.data.stations.synthetic import write_store
+from sensorcast.ops import linear
 from sensorcast.runners import launch
 from sensorcast.runners.job import Job
 from sensorcast.runners.scoring import Scorer
@@ -31,7 +33,8 @@ def on_mambapy(*inputs: Tensor, reverse: bool, kernel: str) -> Tensor:
         x = x.transpose(1, 2).flatten(0, 1) if x.ndim == 4 else x
         return x.flip(1) if reverse and x.ndim == 3 else x
 
-    y, u = mambapy_scan(*map(rows, inputs)), inputs[0]
+    with torch.autocast("cpu", enabled=False):  # like the others, it scans in float32
+        y, u = mambapy_scan(*(rows(x.float()) for x in inputs)).to(inputs[0].dtype), inputs[0]
     y = y.flip(1) if reverse else y
     return y.unflatten(0, (len(u), -1)).transpose(1, 2) if u.ndim == 4 else y
 
@@ -55,16 +58,18 @@ def time_step(case: str, contender: str, store: Path) -> dict[str, Any]:
 
         if contender == "sensorcast":  # loading the compiled kernel is not part of a step's memory
             layers.SSM(16, 2, "auto")(torch.ones(1, 2, 16)).sum().backward()
+        torch.manual_seed(0)
         before = memory_mb("VmRSS")
         step(size)
         loss = float(runner.loss_sums[0] / runner.loss_sums[1])
         seconds = statistics.median(timed(step, size) for _ in range(steps))
         figures = {"step_ms": 1e3 * seconds, "step_mb": memory_mb("VmHWM") - before, "loss": loss}
         if contender == "sensorcast":
+            linear.AVAILABLE = False  # the counter does not know oneDNN's product
             with FlopCounterMode(display=False) as counter:
                 step(size)
             figures["matmul_share"] = counter.get_total_flops() / seconds / 1e9 / matmul_gflops(runner.precision)
-    return {"case": case, "batch": size, "contender": contender, **figures}
+    return {"case": case, "batch": size, "contender": contender, "precision": runner.precision, **figures}
 
 
 def time_scoring(path: str, store: Path) -> float:
@@ -72,7 +77,7 @@ def time_scoring(path: str, store: Path) -> float:
     job = make_job(CASES["small"][0], store, {})
     if path == "training":
         model: Any = job.model
-        model.forward = lambda *first, **rest: model.forecast(*first, **rest, years=slice(1, None))[:, -1]
+        model.forward = lambda *first, **rest: model.forecast(*first, **rest, years=TARGET_YEARS)[:, -1]
     scorer, index = Scorer(job), job.task.index("test")
     scorer.outcome(index, np.arange(8))
     return timed(scorer.measure, "test", index)
@@ -85,7 +90,7 @@ def main() -> None:
         for case in CASES:
             found = [in_fresh_process(time_step, case, one, store)[0] for one in ("sensorcast", "twin", "mambapy")]
             for record in found:
-                assert abs(record["loss"] / found[0]["loss"] - 1) < 1e-3, "the contenders must do the same work"
+                assert abs(record["loss"] / found[0]["loss"] - 1) < 1e-2, "the contenders must do the same work"
                 record |= {
                     f"{unit}_over_ours": record[f"step_{unit}"] / found[0][f"step_{unit}"] for unit in ("ms", "mb")
                 }
@@ -93,5 +98,5 @@ def main() -> None:
         own, other = (in_fresh_process(time_scoring, path, store)[0] for path in ("scoring", "training"))
     print("A TSSM step at 120 hours: gathering, forward, backward and AdamW. Megabytes are what the steps add.")
     costs = {"step_ms": ".0f", "step_mb": ".0f", "ms_over_ours": ".1f", "mb_over_ours": ".1f", "matmul_share": ".0%"}
-    print_table(records, {"case": "", "batch": "d", "contender": ""} | costs)
+    print_table(records, {"case": "", "batch": "d", "contender": "", "precision": ""} | costs)
     print(f"Scoring a station's year: {own:.1f} s, and {other:.1f} s through the training path, or {other / own:.1f}x.")

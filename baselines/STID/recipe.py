@@ -77,7 +77,7 @@ def plus_model(seconds: int, input_len: int) -> dict[str, Any]:
         "MODEL.NAME": "STID+",
         "MODEL.ARCH": STIDPlus,
         "TRAIN.OPTIM.TYPE": "AdamW",
-        "TRAIN.OPTIM.PARAM": {"lr": 0.002, "weight_decay": 0.05},
+        "TRAIN.OPTIM.PARAM": {"lr": 0.004, "weight_decay": 0.08},
         "TRAIN.LR_SCHEDULER.TYPE": "WarmupCosine",
         "TRAIN.CLIP_GRAD_PARAM.max_norm": 5.0,
         "TRAIN.EMA": 0.995,
@@ -87,7 +87,8 @@ def plus_model(seconds: int, input_len: int) -> dict[str, Any]:
 
 def plus(name: str) -> Any:
     """STID+ on the release's test windows. The other splits are trimmed so that no target is shared."""
-    flat = protocol(name) | {"DATASET.PARAM.overlap": "inputs", "TRAIN.NUM_EPOCHS": 12, "TRAIN.DATA.BATCH_SIZE": 32}
+    budget = {"TRAIN.NUM_EPOCHS": 20, "TRAIN.DATA.BATCH_SIZE": 16, "VAL.INTERVAL": 2}
+    flat = protocol(name) | {"DATASET.PARAM.overlap": "inputs", **budget}
     model = plus_model(60 * CATALOGUE[name].minutes, flat["DATASET.PARAM.input_len"])
     return nested({"DESCRIPTION": f"STID+ on {name}", **flat, **model})
 

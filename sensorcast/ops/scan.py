@@ -26,7 +26,10 @@ from sensorcast.errors import UserError, unknown
 
 KERNELS = ("auto", "twin", "numba", "triton")
 
-_is_exporting = getattr(torch.compiler, "is_exporting", torch.compiler.is_compiling)  # older torch lacks the first
+
+def is_exporting() -> bool:
+    exporting = getattr(torch.compiler, "is_exporting", torch.compiler.is_compiling)  # older torch lacks the first
+    return torch.jit.is_tracing() or exporting()
 
 
 def selective_scan(
@@ -50,7 +53,7 @@ def selective_scan(
     if kernel not in KERNELS:
         raise unknown("scan kernel", kernel, KERNELS)
     if kernel == "auto":
-        kernel = "numba" if u.is_cpu and not (torch.jit.is_tracing() or _is_exporting()) else "twin"
+        kernel = "numba" if u.is_cpu and not is_exporting() else "twin"
     inputs = (u, delta, A, B, C, D, z)
     if kernel == "twin" or _working_dtype(inputs) == torch.float64:
         return selective_scan_twin(*inputs, reverse=reverse)

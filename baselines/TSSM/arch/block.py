@@ -11,12 +11,13 @@ from torch.nn.functional import layer_norm, pad
 from .layers import SSM, Fusion, mlp
 
 Pair = tuple[Tensor, Tensor]  # of the look-back and of the future
+LAST_YEAR, TARGET_YEARS = slice(-1, None), slice(1, None)
 
 
 def running_average(x: Tensor, present: Tensor) -> Tensor:
     """Avg-h along axis 1, over each year and those before it. The mean of all years would hold the answers."""
     so_far = torch.ones(x.shape[1], x.shape[1], dtype=x.dtype, device=x.device).tril()  # faster than cumsum
-    return (so_far @ (x * present).flatten(2)).view_as(x) / present.cumsum(1).clamp(min=1)
+    return (so_far @ (x * present).flatten(2)).view_as(x) * present.cumsum(1).clamp(min=1).reciprocal()
 
 
 class HistoricalScan(nn.Module):
@@ -25,9 +26,10 @@ class HistoricalScan(nn.Module):
         self.evolution, self.anomaly, self.mlp = SSM(dim, states, kernel), SSM(dim, states, kernel), mlp(dim)
 
     def forward(self, x: Tensor, present: Tensor, years: slice) -> Tensor:
-        f_h = self.evolution(x, present=present)  # equation 5
-        f_e = self.anomaly((x - running_average(x, present)).abs(), present=present)  # equation 6
-        return self.mlp(f_h[:, years] + f_e[:, years])
+        last = years == LAST_YEAR
+        f_h = self.evolution(x, present=present, last=last)  # equation 5
+        f_e = self.anomaly((x - running_average(x, present)).abs(), present=present, last=last)  # equation 6
+        return self.mlp((f_h + f_e)[:, years])
 
 
 class TemporalScan(nn.Module):

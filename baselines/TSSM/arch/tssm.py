@@ -18,9 +18,10 @@ from torch.nn.functional import pad
 
 from sensorcast.data.shape import Shape
 from sensorcast.errors import UserError
+from sensorcast.ops.linear import Linear
 from sensorcast.settings import read_settings
 
-from .block import Pair, TriaxialBlock, running_average
+from .block import LAST_YEAR, TARGET_YEARS, Pair, TriaxialBlock, running_average
 from .layers import interpolation
 
 
@@ -65,12 +66,13 @@ class TSSM(nn.Module):
             raise UserError(f"MODEL.PARAM.branches takes letters of THV, with T or H among them, not {s.branches!r}.")
         if s.levels > 6:
             raise UserError(f"MODEL.PARAM.levels is at most 6, not {s.levels}: each level doubles the patch.")
+        self.trains_in_bfloat16 = s.dim >= 128  # narrower models lose as much time in converting as they gain
         coarsest = 2 ** (s.levels - 1)
         self.past, self.future = (-(-n // (s.patch * coarsest)) * coarsest for n in (s.input_len, s.output_len))
         self.tokenizer = PerVariable(s.num_variables, 2 * s.patch, s.dim)
         self.position = nn.Parameter(0.1 * torch.randn(self.past + self.future, s.dim))
         self.block = TriaxialBlock(s.dim, s.states, s.branches, (self.past, self.future), s.kernel)
-        self.hidden, self.head = nn.Linear(s.dim, s.dim), PerVariable(s.num_variables, s.dim, s.patch)
+        self.hidden, self.head = Linear(s.dim, s.dim), PerVariable(s.num_variables, s.dim, s.patch)
         fine = np.arange(self.future) + 0.5
         for level in range(1, s.levels):
             self.register_buffer(f"upscale_{level}", interpolation(fine.reshape(-1, 2**level).mean(1), fine), False)
@@ -126,6 +128,6 @@ class TSSM(nn.Module):
     def forward(self, inputs: Tensor, inputs_mask: Tensor, history: Tensor, history_mask: Tensor) -> dict[str, Tensor]:
         """`inputs` is (batch, T_o, C), and `history` is (batch, H - 1, T_o + output_len, C), oldest first."""
         if not (self.training and self.settings.every_year):  # only the historical scan then runs on past years
-            return {"prediction": self.forecast(inputs, inputs_mask, history, history_mask, slice(-1, None))[:, 0]}
-        y = self.forecast(inputs, inputs_mask, history, history_mask, slice(1, None))
+            return {"prediction": self.forecast(inputs, inputs_mask, history, history_mask, LAST_YEAR)[:, 0]}
+        y = self.forecast(inputs, inputs_mask, history, history_mask, TARGET_YEARS)
         return {"prediction": y[:, -1], "past_prediction": y[:, :-1].flatten(0, 1)}  # equation 3
