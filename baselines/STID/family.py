@@ -48,7 +48,7 @@ PUBLISHED["PEMS08", 12] |= {f"{model} (its repository)": {"MAE": mae} for model,
 FAMILY = Family(
     recipes={
         "STID": lambda shape: long_model() if shape.input_len > 168 else traffic_model(),
-        "STID+": lambda shape: plus_model(shape.seconds, shape.input_len),
+        "STID+": lambda shape: plus_model(shape.seconds, shape.input_len, shape.output_len),
     },
     default="STID+",
     suits=lambda shape: 1,

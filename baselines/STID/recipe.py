@@ -64,8 +64,9 @@ def long_model(node_dim: int = 32, gamma: float = 0.1) -> dict[str, Any]:
     return _stid({"input_dim": 1, "num_layer": 1, **widths}, 0.0005, 5e-4, [1, 3, 5], gamma)
 
 
-def plus_model(seconds: int, input_len: int) -> dict[str, Any]:
-    """One recipe for every data set. Only the step decides which periods are aligned."""
+def plus_model(seconds: int, input_len: int, output_len: int) -> dict[str, Any]:
+    """One recipe for every data set. The step decides which periods are aligned."""
+    decay = 0.08 * max(1, output_len / 12)  # a longer horizon leaves fewer independent windows to learn from
     return {
         "DATASET.PARAM.fold": {"day": 7, "week": 4}
         if seconds < DAY
@@ -77,7 +78,7 @@ def plus_model(seconds: int, input_len: int) -> dict[str, Any]:
         "MODEL.NAME": "STID+",
         "MODEL.ARCH": STIDPlus,
         "TRAIN.OPTIM.TYPE": "AdamW",
-        "TRAIN.OPTIM.PARAM": {"lr": 0.004, "weight_decay": 0.08},
+        "TRAIN.OPTIM.PARAM": {"lr": 0.004, "weight_decay": round(decay, 3)},
         "TRAIN.LR_SCHEDULER.TYPE": "WarmupCosine",
         "TRAIN.CLIP_GRAD_PARAM.max_norm": 5.0,
         "TRAIN.EMA": 0.995,
@@ -87,9 +88,9 @@ def plus_model(seconds: int, input_len: int) -> dict[str, Any]:
 
 def plus(name: str) -> Any:
     """STID+ on the release's test windows. The other splits are trimmed so that no target is shared."""
-    budget = {"TRAIN.NUM_EPOCHS": 20, "TRAIN.DATA.BATCH_SIZE": 16, "VAL.INTERVAL": 2}
+    budget = {"TRAIN.NUM_EPOCHS": 20, "TRAIN.DATA.BATCH_SIZE": 16, "TRAIN.EARLY_STOPPING_PATIENCE": 6}
     flat = protocol(name) | {"DATASET.PARAM.overlap": "inputs", **budget}
-    model = plus_model(60 * CATALOGUE[name].minutes, flat["DATASET.PARAM.input_len"])
+    model = plus_model(60 * CATALOGUE[name].minutes, flat["DATASET.PARAM.input_len"], flat["DATASET.PARAM.output_len"])
     return nested({"DESCRIPTION": f"STID+ on {name}", **flat, **model})
 
 

@@ -18,6 +18,8 @@ from .encoder import Encoder, Pointwise, encode
 from .stid import position
 
 HARMONICS = 6
+DIRECT_GAIN = 4.0  # so that these few weights learn sooner, and decay less, than the rest
+PLAIN_INPUTS = 192  # Adam moves every weight alike, so with more inputs than this each must count for less
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,8 @@ class STIDPlus(nn.Module):
         self.time_in_day = nn.Linear(2 * HARMONICS, s.width, bias=False)
         self.encoder = Encoder(s.width, s.num_layer, s.dropout, s.kernel)
         self.head = Pointwise(s.width, 3 * s.output_len)  # the median and both spreads
+        # At each lead, weights for the last value, the look-back's mean and each summary. Long horizons rest on them.
+        self.direct = nn.Parameter(torch.zeros(2 + summaries, s.output_len, 1))
         for parameter in self.head.parameters():
             nn.init.zeros_(parameter)
 
@@ -84,7 +88,7 @@ class STIDPlus(nn.Module):
         # Where a summary has nothing, all rows stand in; where they have nothing, the last value does.
         stand_in = (mean[:, -1:] - last[:, None]) * seen[:, -1:] + last[:, None]
         filled = torch.addcmul(mean[:, :-1] - last[:, None], 1 - seen[:, :-1], stand_in)
-        return [filled.flatten(1, 2), 1 - seen[:, :-1, self.settings.input_len]]
+        return [filled, 1 - seen[:, :-1, self.settings.input_len]]
 
     def forward(
         self,
@@ -101,14 +105,19 @@ class STIDPlus(nn.Module):
             values = fill_gaps(inputs, inputs_mask)
             last = values[:, -1:]
             parts = [values - last, last, gaps[:, -1:], gaps.mean(1, keepdim=True)]
+            direct = DIRECT_GAIN * self.direct
+            base = (1 + direct[0]) * last + direct[1] * values.mean(1, keepdim=True)
             if s.fold:
-                parts += self._aligned(history, history_mask, times[:, s.input_len], last)
+                aligned, absent = self._aligned(history, history_mask, times[:, s.input_len], last)
+                parts += [aligned.flatten(1, 2), absent]
+                base = base + (direct[2:] * aligned[:, :, s.input_len :]).sum(1)
             time_of_day, weekday = inputs_timestamps[:, -1].unbind(1)
             angles = time_of_day[:, None] * (2 * math.pi * torch.arange(1, HARMONICS + 1, device=inputs.device))
             weight, bias = self.embedding.affine()
+            weight = weight * min(1.0, PLAIN_INPUTS / weight.shape[1])
             when = bias + self.time_in_day(torch.cat([angles.cos(), angles.sin()], dim=1))
             when = when + self.day_in_week_emb.index_select(0, position(weekday, s.day_of_week_size))
         rows = torch.cat(parts, dim=1).transpose(1, 2)
         out = encode(rows, weight, [(0, self.node_emb)], [(0, when)], self.encoder, self.head).float().transpose(1, 2)
         change, below, above = out.chunk(3, dim=1)
-        return {"prediction": last + change, "spread": softplus(torch.stack([below, above]) - 1) + 1e-3}
+        return {"prediction": base + change, "spread": softplus(torch.stack([below, above]) - 1) + 1e-3}
