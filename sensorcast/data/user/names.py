@@ -3,8 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
 JOIN = "/"  # between the parts of a name that is made from several cells
+REMEMBERED = 4096  # names. A process that forecasts again and again sees the same ones.
 
 _TIME = re.compile(
     r"(^| )(date|time|datetime|timestamp|stamp|ds|dt|ts|t|day|week|month|period|epoch|unix|unixtime|utc|yyyymmdd"
@@ -18,13 +20,19 @@ def name_key(name: object) -> str:
     return fold(tidy(name))
 
 
+@lru_cache(REMEMBERED)
 def fold(tidied: str) -> str:
     return unicodedata.normalize("NFKC", tidied).casefold()
 
 
 def tidy(name: object) -> str:
     """A name as it is shown: single spaces, and accents composed, which macOS stores apart."""
-    return unicodedata.normalize("NFC", " ".join(str(name).replace("\0", "").split()))
+    return _tidy(str(name))
+
+
+@lru_cache(REMEMBERED)
+def _tidy(name: str) -> str:
+    return unicodedata.normalize("NFC", " ".join(name.replace("\0", "").split()))
 
 
 def words(name: str) -> str:
