@@ -189,7 +189,7 @@ def measure(name: str, case: Case) -> list[dict[str, Any]]:
     for contender in case.contenders:
         figures, peak = in_fresh_process(time_contender, case, contender)
         label = "sensorcast" if contender in ("auto", "float32") else contender.split()[0]
-        setting = {"case": name, "contender": label}
+        setting: dict[str, Any] = {"case": name, "contender": label}
         record = setting | figures | {"step_ms": 1e3 * figures["train_s"] / figures["steps"], "peak_mb": peak}
         records.append(record)
         assert record["steps"] == records[0]["steps"], "the contenders must do the same work"

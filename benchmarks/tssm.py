@@ -46,7 +46,7 @@ def make_job(config: str, store: Path, changes: dict[str, Any]) -> Job:
 def time_step(case: str, contender: str, store: Path) -> dict[str, Any]:
     config, size, steps = CASES[case]
     if contender == "mambapy":
-        layers.selective_scan = on_mambapy  # type: ignore[attr-defined]
+        layers.selective_scan = on_mambapy
     job = make_job(config, store, {"MODEL.PARAM.kernel": "twin" if contender == "twin" else "auto"})
     with tempfile.TemporaryDirectory() as folder:
         runner = launch.runner_class(job.config)(job, Path(folder))

@@ -16,7 +16,7 @@ from sensorcast.reporting.scored import Scored, unit_of
 from sensorcast.reporting.worst import ranked
 from sensorcast.runs import Run
 
-from .arch.plus import HARMONICS, STIDPlus
+from .arch.plus import STIDPlus
 
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 FEWEST_FOR_TSNE, MOST_FOR_TSNE = 5, 1000  # its time grows faster than the number of points
@@ -113,8 +113,7 @@ def _time_table(model: nn.Module, slots: int) -> torch.Tensor | None:
     """STID+ has harmonics in place of a table, so they are evaluated at each slot."""
     if not isinstance(model, STIDPlus):
         return getattr(model, "time_in_day_emb", None)
-    angles = 2 * torch.pi * torch.outer(torch.arange(slots) / slots, torch.arange(1.0, HARMONICS + 1))
-    return model.time_in_day(torch.cat([angles.cos(), angles.sin()], dim=1))
+    return model.time_identity(torch.arange(slots) / slots)
 
 
 def figures(run: Run) -> list[Block]:

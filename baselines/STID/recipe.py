@@ -89,7 +89,7 @@ def plus_model(seconds: int, input_len: int, output_len: int) -> dict[str, Any]:
 def plus(name: str) -> Any:
     """STID+ on the release's test windows. The other splits are trimmed so that no target is shared."""
     budget = {"TRAIN.NUM_EPOCHS": 20, "TRAIN.DATA.BATCH_SIZE": 16, "TRAIN.EARLY_STOPPING_PATIENCE": 6}
-    flat = protocol(name) | {"DATASET.PARAM.overlap": "inputs", **budget}
+    flat: dict[str, Any] = protocol(name) | {"DATASET.PARAM.overlap": "inputs", **budget}
     model = plus_model(60 * CATALOGUE[name].minutes, flat["DATASET.PARAM.input_len"], flat["DATASET.PARAM.output_len"])
     return nested({"DESCRIPTION": f"STID+ on {name}", **flat, **model})
 

@@ -64,7 +64,7 @@ def export(run: Run, served: Served, levels: list[float], path: Path) -> Path:
     finally:
         exporter.setLevel(level)
     assert program is not None
-    if any(isinstance(one.shape[0], int) for one in program.model.graph.inputs):
+    if any(one.shape and isinstance(one.shape[0], int) for one in program.model.graph.inputs):
         raise UserError(f"{run.facts['name']} cannot be exported with a free batch size.")
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from sensorcast.forecasting.recent import recent_stations, recent_table
 from sensorcast.forecasting.served import Served, as_tensors, plain_kernels
 from sensorcast.runs import DESCRIPTION, FITTED, Run
 
-Data = str | Path | pd.DataFrame
+Data: TypeAlias = str | Path | pd.DataFrame
 STATIONS_AT_ONCE = 128
 
 

@@ -52,7 +52,7 @@ def match(wanted: Sequence[str], given: Sequence[str], noun: str) -> np.ndarray:
             f"The data has none of the run's {noun}: it has {listing(given)}, and the run has {listing(wanted)}. "
             "Rename them, or fit a run on this data."
         )
-    if new := [given[at] for at in np.setdiff1d(np.arange(len(given)), found)]:
+    if new := [given[at] for at in np.setdiff1d(np.arange(len(given)), found).tolist()]:
         log.warning("No forecast for %s: the run was not trained on these %s.", listing(new), noun)
     if absent := [wanted[at] for at in np.flatnonzero(found < 0)]:
         log.warning("No forecast for %s: the data lacks these %s.", listing(absent), noun)

@@ -78,6 +78,10 @@ class STIDPlus(nn.Module):
         for parameter in self.head.parameters():
             nn.init.zeros_(parameter)
 
+    def time_identity(self, time_of_day: Tensor) -> Tensor:
+        angles = time_of_day[:, None] * (2 * math.pi * torch.arange(1, HARMONICS + 1, device=time_of_day.device))
+        return self.time_in_day(torch.cat([angles.cos(), angles.sin()], dim=1))
+
     def _aligned(self, history: Tensor, mask: Tensor, now: Tensor, last: Tensor) -> list[Tensor]:
         """Each summary of the past rows, relative to the last value, and whether it has the next step."""
         weights = self.averaging[(now // DAY + 3) % 7]  # 1970 began on a Thursday
@@ -112,10 +116,9 @@ class STIDPlus(nn.Module):
                 parts += [aligned.flatten(1, 2), absent]
                 base = base + (direct[2:] * aligned[:, :, s.input_len :]).sum(1)
             time_of_day, weekday = inputs_timestamps[:, -1].unbind(1)
-            angles = time_of_day[:, None] * (2 * math.pi * torch.arange(1, HARMONICS + 1, device=inputs.device))
             weight, bias = self.embedding.affine()
             weight = weight * min(1.0, PLAIN_INPUTS / weight.shape[1])
-            when = bias + self.time_in_day(torch.cat([angles.cos(), angles.sin()], dim=1))
+            when = bias + self.time_identity(time_of_day)
             when = when + self.day_in_week_emb.index_select(0, position(weekday, s.day_of_week_size))
         rows = torch.cat(parts, dim=1).transpose(1, 2)
         out = encode(rows, weight, [(0, self.node_emb)], [(0, when)], self.encoder, self.head).float().transpose(1, 2)

@@ -47,7 +47,8 @@ class TriaxialBlock(nn.Module):
     def __init__(self, dim: int, states: int, branches: str, patches: tuple[int, int], kernel: str) -> None:
         super().__init__()
         self.historical = HistoricalScan(dim, states, kernel) if "H" in branches else None
-        self.variable, self.variable_mlp = (SSM(dim, states, kernel), mlp(dim)) if "V" in branches else (None, None)
+        self.variable = SSM(dim, states, kernel) if "V" in branches else None
+        self.variable_mlp = mlp(dim) if "V" in branches else None
         self.temporal = nn.ModuleList(TemporalScan(dim, states, kernel) for _ in range(2 * ("T" in branches)))
         self.modulation = None if "T" in branches else mlp(dim, 2 * dim)
         self.fuse_past, self.fuse_future = (Fusion(dim, count + 2) for count in patches)
