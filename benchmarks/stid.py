@@ -202,7 +202,7 @@ def measure(name: str, case: Case) -> list[dict[str, Any]]:
                     record["same_precision"] = peer["train_s"] / record["train_s"]
         if label == "sensorcast" and not case.gpus:
             rate = folded_flops(case) * record["windows"] / record["train_s"] / 1e9
-            record["matmul_share"] = rate / matmul_gflops(record["precision"])
+            record["matmul_share"] = rate / matmul_gflops(figures["precision"])
     return records
 
 

@@ -52,9 +52,9 @@ def match(wanted: Sequence[str], given: Sequence[str], noun: str) -> np.ndarray:
             f"The data has none of the run's {noun}: it has {listing(given)}, and the run has {listing(wanted)}. "
             "Rename them, or fit a run on this data."
         )
-    if new := [given[at] for at in np.setdiff1d(np.arange(len(given)), found).tolist()]:
+    if new := np.delete(np.array(given), found[found >= 0]).tolist():
         log.warning("No forecast for %s: the run was not trained on these %s.", listing(new), noun)
-    if absent := [wanted[at] for at in np.flatnonzero(found < 0)]:
+    if absent := np.array(wanted)[found < 0].tolist():
         log.warning("No forecast for %s: the data lacks these %s.", listing(absent), noun)
     return found
 
