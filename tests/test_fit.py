@@ -144,6 +144,12 @@ def test_a_mistake_is_refused_before_anything_is_written(horizon, options, messa
     assert not any(tmp_path.iterdir())
 
 
+def test_a_long_horizon_learns_to_revert_to_the_mean():
+    noise = table(1500).pipe(lambda rows: 0 * rows + np.random.default_rng(0).standard_normal(rows.shape))
+    settings = BRIEF | {"TRAIN.STEPS_PER_EPOCH": 150, "TRAIN.DATA.BATCH_SIZE": 8, "MODEL.PARAM.width": 4}
+    assert sensorcast.fit(noise, 48, settings=settings).scores["STID+"].mean() < 0.87  # 0.80 at best, 1.13 by repeating
+
+
 def test_the_tutorial_runs_as_written(tmp_path, monkeypatch):
     text = (Path(__file__).parents[1] / "docs" / "tutorial.md").read_text()
     monkeypatch.chdir(tmp_path)

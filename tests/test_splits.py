@@ -103,3 +103,10 @@ def test_ranks_share_out_the_batches_of_one_process(windows, size, ranks, shuffl
 def test_a_sample_of_a_vast_set_does_not_list_it():
     batches = list(EpochSampler(10**15, 8, 3, True, 1, 0, 1))
     assert len({number for batch in batches for number in batch}) == 24
+
+
+def test_a_later_start_of_history_is_scored_in_the_same_units():
+    whole, later = (Task(tiny_config({"DATASET.PARAM.history_start": x}), tiny_panel()) for x in (None, "2020-01-03"))
+    assert later.index("train").origins.start == whole.index("train").origins.start + 48
+    np.testing.assert_array_equal(whole.scaling.std, later.scaling.std)
+    np.testing.assert_array_equal(whole.thresholds, later.thresholds)

@@ -93,13 +93,16 @@ class Task:
             raise UserError(f"No station has observations in the {WORDS[part]} period. Change the split.")
         return index
 
-    def training_blocks(self, stop: int | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Each site's raw values and mask over the period that statistics may be fitted on."""
+    def training_blocks(self, stop: int | None = None, start: int = 0) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each site's raw values and mask over the period that statistics may be fitted on.
+
+        Scaling and thresholds take no note of `history_start`, so that runs that differ in it are scored alike.
+        """
         for site in range(len(self.panel.values)):
-            yield self.panel.block(site, self.split.start, stop or self.split.fitted)
+            yield self.panel.block(site, start, stop or self.split.fitted)
 
     def _summarised(self, stop: int) -> bool:
-        return self.panel.summary is not None and (self.split.start, stop) == (0, self.panel.summary.stop)
+        return self.panel.summary is not None and stop == self.panel.summary.stop
 
     @cached_property
     def scaling(self) -> Scaling:

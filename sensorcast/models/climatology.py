@@ -42,7 +42,7 @@ class Climatology(nn.Module):
         cell = self._day(times, days).long().clamp(max=days - 1) * slots + times % DAY // self.seconds
         apart = (torch.arange(days) + 0.5 - torch.arange(knots)[:, None] * days / knots) % days
         near = (self.window / 2 + 0.5 - torch.minimum(apart, days - apart)).clamp(0, 1) if self.yearly else torch.eye(7)
-        for site, block in enumerate(task.training_blocks()):
+        for site, block in enumerate(task.training_blocks(start=task.split.start)):
             values, mask = batches.scaler(*(torch.tensor(x, device=device) for x in block))
             if of is not None:
                 values = of(values[None], times.new_tensor([site]), times[None])[0] * mask

@@ -18,7 +18,8 @@ from .encoder import Encoder, Pointwise, encode
 from .stid import position
 
 HARMONICS = 6
-DIRECT_GAIN = 4.0  # so that these few weights learn sooner, and decay less, than the rest
+LONG_HORIZON = 25  # steps. Shorter ones do better without the direct weights.
+DIRECT_GAIN = 4.0  # so that those few learn sooner, and decay less, than the rest
 PLAIN_INPUTS = 192  # Adam moves every weight alike, so with more inputs than this each must count for less
 
 
@@ -74,7 +75,9 @@ class STIDPlus(nn.Module):
         self.encoder = Encoder(s.width, s.num_layer, s.dropout, s.kernel)
         self.head = Pointwise(s.width, 3 * s.output_len)  # the median and both spreads
         # At each lead, weights for the last value, the look-back's mean and each summary. Long horizons rest on them.
-        self.direct = nn.Parameter(torch.zeros(2 + summaries, s.output_len, 1))
+        self.direct = (
+            nn.Parameter(torch.zeros(2 + summaries, s.output_len, 1)) if s.output_len >= LONG_HORIZON else None
+        )
         for parameter in self.head.parameters():
             nn.init.zeros_(parameter)
 
@@ -109,12 +112,14 @@ class STIDPlus(nn.Module):
             values = fill_gaps(inputs, inputs_mask)
             last = values[:, -1:]
             parts = [values - last, last, gaps[:, -1:], gaps.mean(1, keepdim=True)]
-            direct = DIRECT_GAIN * self.direct
-            base = (1 + direct[0]) * last + direct[1] * values.mean(1, keepdim=True)
             if s.fold:
                 aligned, absent = self._aligned(history, history_mask, times[:, s.input_len], last)
                 parts += [aligned.flatten(1, 2), absent]
-                base = base + (direct[2:] * aligned[:, :, s.input_len :]).sum(1)
+            base = last
+            if self.direct is not None:
+                direct = DIRECT_GAIN * self.direct
+                base = last + direct[0] * last + direct[1] * values.mean(1, keepdim=True)
+                base = base + (direct[2:] * aligned[:, :, s.input_len :]).sum(1) if s.fold else base
             time_of_day, weekday = inputs_timestamps[:, -1].unbind(1)
             weight, bias = self.embedding.affine()
             weight = weight * min(1.0, PLAIN_INPUTS / weight.shape[1])
