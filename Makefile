@@ -23,10 +23,10 @@ gpu: .venv/installed-dev
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/installed: setup.py | $(BIN)/python
+.venv/installed: setup.py requirements.txt | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
-.venv/installed-dev: setup.py | $(BIN)/python
+.venv/installed-dev: setup.py requirements.txt | $(BIN)/python
 	$(BIN)/python -m pip install -q -e '.[dev]'
 	touch $@ .venv/installed
