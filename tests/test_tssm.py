@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sensorcast.baselines.TSSM.arch import TSSM
 from sensorcast.baselines.TSSM.arch.block import running_average
 from sensorcast.baselines.TSSM.arch.layers import Fusion
-from sensorcast.baselines.TSSM.arch.surroundings import local_plane, wind_vector
+from sensorcast.baselines.TSSM.arch.surroundings import fill_from_each_other, local_plane, wind_vector
 from sensorcast.baselines.TSSM.loss import balanced_mae
 from sensorcast.config import load_config
 from sensorcast.data.clock import Clock
@@ -112,6 +112,15 @@ def test_the_local_plane_finds_a_slope_and_is_zero_with_no_neighbours():
     values, mask = (7 + 1.112 * places[..., 1])[..., None], torch.ones(1, 9, 1, dtype=torch.bool)  # 1 per 100 km east
     assert local_plane(values, mask, torch.zeros(1, 3), places).flatten().tolist() == pytest.approx([7, 1, 0], abs=0.01)
     assert not local_plane(0 * values, ~mask, torch.zeros(1, 3), places).any()
+
+
+def test_a_gap_follows_the_region_at_the_stations_own_offset():
+    whole = (torch.arange(12.0).sin() + torch.tensor([0.0, 5, -3, 9])[:, None]).view(1, 4, 12, 1)
+    mask = torch.ones_like(whole).bool()
+    mask[0, 0, -3:] = mask[0, 1, 4] = mask[0, 3] = False
+    filled, seen = fill_from_each_other(whole * mask, mask)
+    torch.testing.assert_close(filled[:, :3], whole[:, :3], atol=0.01, rtol=0)
+    assert torch.equal(filled[mask], whole[mask]) and seen.flatten().tolist() == [True, True, True, False]
 
 
 def test_a_calm_is_a_known_wind_and_a_gale_with_no_direction_is_not():

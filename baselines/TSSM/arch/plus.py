@@ -17,7 +17,7 @@ from sensorcast.models.climatology import Climatology
 from sensorcast.settings import read_settings
 
 from .layers import interpolation
-from .surroundings import DEGREE, local_plane, season_angle, solar_angle, waves, wind_vector
+from .surroundings import DEGREE, fill_from_each_other, local_plane, season_angle, solar_angle, waves, wind_vector
 from .tssm import TSSM
 
 if TYPE_CHECKING:
@@ -131,13 +131,22 @@ class TSSMPlus(nn.Module):
     def _with_changes(self, x: Tensor) -> list[Tensor]:
         return [x, CHANGE_GAIN * self.gain * (x[:, :-1] - x[:, 1:])] if self.settings.changes else [x]
 
-    def _around(
-        self, own: Tensor, site: Tensor, past: Tensor, values: Tensor, mask: Tensor, sites: Tensor
-    ) -> list[Tensor]:
+    def _filled(
+        self, own: Tensor, known: Tensor, past: Tensor, values: Tensor, mask: Tensor, sites: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The station's channels and its neighbours', with the last hours' gaps filled, and the neighbours' mask."""
+        hours = values.shape[2]
+        values, mask = self._channels(values, mask, self.usual(sites, past[:, None, -hours:]))
+        together = (torch.cat([one[:, None, -hours:], rest], dim=1) for one, rest in ((own, values), (known, mask)))
+        filled, seen = fill_from_each_other(*together)
+        own = fill_gaps(own, known)
+        recent = torch.where(seen.any(1), filled[:, 0], own[:, -hours:])
+        return torch.cat([own[:, :-hours], recent], dim=1), filled[:, 1:], seen[:, 1:]
+
+    def _around(self, own: Tensor, site: Tensor, values: Tensor, seen: Tensor, sites: Tensor) -> list[Tensor]:
         """The neighbours' mean and slopes, and the station's departure from them."""
-        lags, own, sites = self.lags[:NEIGHBOUR_LAGS], own[:, :NEIGHBOUR_LAGS], sites.clamp(min=0)
-        values, mask = (x.index_select(2, x.shape[2] - lags) for x in (values, mask))
-        values, mask = self._channels(values, mask, self.usual(sites, past[:, None, past.shape[1] - lags]))
+        own, values = own[:, :NEIGHBOUR_LAGS], values.index_select(2, values.shape[2] - self.lags[:NEIGHBOUR_LAGS])
+        values, mask = values * seen, seen.expand_as(values)
         plane = local_plane(values.flatten(2), mask.flatten(2), self.places[site], self.places[sites])
         mean, east, north = plane.unflatten(2, own.shape[1:]).unbind(1)
         mean = torch.where(mask.any(1), mean, own)
@@ -181,8 +190,14 @@ class TSSMPlus(nn.Module):
         with exact():  # differences need all their digits
             usual = self.usual(site, times)
             channels, known = self._channels(inputs, inputs_mask, usual[:, : s.input_len])
-            own, gaps = fill_gaps(channels, known)[:, s.input_len - self.lags], 1 - inputs_mask.to(inputs.dtype)
-            around = self._around(own, site, past, neighbours, neighbours_mask, neighbour_sites) if s.neighbours else []
+            gaps, lags, around = 1 - inputs_mask.to(inputs.dtype), s.input_len - self.lags, list[Tensor]()
+            if s.neighbours:
+                sites = neighbour_sites.clamp(min=0)
+                own, others, seen = self._filled(channels, known, past, neighbours, neighbours_mask, sites)
+                own = own[:, lags]
+                around = self._around(own, site, others, seen, sites)
+            else:
+                own = fill_gaps(channels, known)[:, lags]
             recent, whole = (self._joined([*self._with_changes(x), *around]) for x in (own[:, :OWN_LAGS], own))
             context = [own[:, :1, ANGLE], gaps[:, -1], gaps[:, -6:].mean(1), *self._where_and_when(site, past[:, -1])]
 

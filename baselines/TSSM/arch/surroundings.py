@@ -6,10 +6,12 @@ import torch
 from torch import Tensor
 
 from sensorcast.data.clock import DAY
+from sensorcast.data.scaling import fill_gaps
 from sensorcast.models.climatology import YEAR
 
 DEGREE = math.pi / 180
 DEGREE_KM, SCALE_KM = 111.2, 100.0
+ROUNDS = 3  # of alternating least squares
 SLOPE_PENALTY = 0.3  # in squared scale lengths: two close stations do not make a steep slope
 
 
@@ -32,6 +34,21 @@ def wind_vector(direction: Tensor, rate: Tensor, has_direction: Tensor, has_rate
     known = has_rate & (has_direction | (rate < 1.5))
     vector = waves(direction * DEGREE) * (rate * (has_rate & has_direction))[..., None]
     return vector, torch.stack([known, known], dim=-1)
+
+
+def fill_from_each_other(values: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    """Fill (batch, station, hour, channel) gaps, which hold zeros, as the region's value plus the station's offset.
+
+    Also returns which stations had any value, with the hour axis kept.
+    """
+    weight = mask.to(values.dtype)
+    by_hour, by_station = weight.sum(1, keepdim=True), weight.sum(2, keepdim=True)
+    hour_totals, station_totals, offset = values.sum(1, keepdim=True), values.sum(2, keepdim=True), 0 * by_station
+    for _ in range(ROUNDS):
+        region = (hour_totals - (offset * weight).sum(1, keepdim=True)) / by_hour.clamp(min=1)
+        offset = (station_totals - (region * weight).sum(2, keepdim=True)) / by_station.clamp(min=1)
+    region = fill_gaps(region[:, 0], by_hour[:, 0] > 0)[:, None]
+    return torch.addcmul(values, 1 - weight, region + offset), by_station > 0
 
 
 def local_plane(values: Tensor, mask: Tensor, place: Tensor, places: Tensor) -> Tensor:
