@@ -11,7 +11,7 @@ ROWS_PER_STEP = 4096
 
 
 def _budget(shape: Shape) -> dict[str, Any]:
-    wanted = min(max(2 * shape.output_len, min(shape.season, 96), 24), 512)
+    wanted = min(max(2 * shape.output_len, 24), 512)
     batch = min(64, max(4, ROWS_PER_STEP // shape.series))
     return {
         "DATASET.PARAM.input_len": max(1, min(wanted, shape.training_steps // 4)),

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from sensorcast.data.statistics import Scaling
 from sensorcast.data.windows import Framing
+from sensorcast.ops.tracing import is_exporting
 
 NULL_TOLERANCE = 5e-5  # the STID release's
 
@@ -40,6 +41,8 @@ def possible_weather(values: Tensor) -> Tensor:
 
 def fill_gaps(values: Tensor, mask: Tensor) -> Tensor:
     """Along axis 1, a gap takes the last value before it, or else the first after. An empty series is unchanged."""
+    if mask.is_cpu and not is_exporting() and mask.all():  # on a GPU, asking would wait for the device
+        return values
     for backward in (False, True):
         shift = 1
         while shift < values.shape[1]:  # the reach doubles each time, and every step exports to ONNX

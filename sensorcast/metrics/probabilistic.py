@@ -66,10 +66,12 @@ class Intervals(Tally):
 
     def add(self, outcome: Outcome) -> None:
         assert outcome.spread is not None
-        pinball = torch.zeros_like(outcome.prediction)
+        # Each level's loss is (1 - level) * over - min(over, 0), where `over` is its quantile less the truth.
+        error = outcome.prediction - outcome.targets
+        pinball, over = torch.zeros_like(error), torch.empty_like(error)
         for level, at in zip(CRPS_LEVELS, self.at, strict=True):
-            error = outcome.targets - quantiles(outcome.prediction, outcome.spread, at[None])[0]
-            pinball += torch.maximum(level * error, (level - 1) * error)
+            torch.addcmul(error, at, outcome.spread[int(level > 0.5)], out=over)
+            pinball.add_(over, alpha=1 - level).sub_(over.clamp_(max=0))
         low, high = quantiles(outcome.prediction, outcome.spread, self.bounds)
         covered = (low <= outcome.targets) & (outcome.targets <= high)
         for name, values in (

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from sensorcast.ops.scan import is_exporting
+from sensorcast.ops.tracing import is_exporting
 
 SMALLEST = 2**21  # multiplications. Below this, a call costs more than it saves.
 WIDE = 64  # inputs. Below this, so does the transposition for the weights' gradient.

@@ -23,13 +23,9 @@ from torch.autograd.function import once_differentiable
 from torch.nn.functional import silu, softplus
 
 from sensorcast.errors import UserError, unknown
+from sensorcast.ops.tracing import is_exporting
 
 KERNELS = ("auto", "twin", "numba", "triton")
-
-
-def is_exporting() -> bool:
-    exporting = getattr(torch.compiler, "is_exporting", torch.compiler.is_compiling)  # older torch lacks the first
-    return torch.jit.is_tracing() or exporting()
 
 
 def selective_scan(
