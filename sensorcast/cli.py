@@ -164,6 +164,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     except UserError as error:
         print(f"sensorcast: {error}", file=sys.stderr)
         sys.exit(2)
+    except BrokenPipeError:  # as in `predict ... | head`. Python would fail again in flushing at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
     except KeyboardInterrupt:
         print("sensorcast: Interrupted. The same command resumes.", file=sys.stderr)
         sys.exit(130)

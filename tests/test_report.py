@@ -109,7 +109,7 @@ def stid(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def stid_plus(tmp_path_factory):
-    changes = plus_model(3600, 6) | BRIEF | {"MODEL.PARAM": {"width": 8, "kernel": "twin"}, "EVAL.SPLITS": ["val"]}
+    changes = plus_model(3600, 6, 4) | BRIEF | {"MODEL.PARAM": {"width": 8, "kernel": "twin"}, "EVAL.SPLITS": ["val"]}
     return reported(train_table(tmp_path_factory.mktemp("plus"), changes, tiny_values(600, 1), ["only"]))
 
 
