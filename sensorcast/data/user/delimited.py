@@ -71,6 +71,7 @@ def _split(lines: list[str], delimiter: str) -> tuple[list[list[str]], list[int]
     """Rows of cells, and the line on which each starts."""
     if delimiter == " ":
         lines = [line.strip() for line in lines]
+    lines = [line.replace("\0", "") for line in lines]  # loggers pad names with it, and Python 3.10's csv refuses it
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     rows, starts = [], [0]
     for row in reader:
