@@ -9,8 +9,8 @@ import torch
 
 from sensorcast.comparing.sources import code_marks
 from sensorcast.config.code import describe, is_ours
-from sensorcast.config.loading import load_config, with_changes
-from sensorcast.config.schema import KEYS, Config
+from sensorcast.config.loading import load_config, with_changes, without_defaults
+from sensorcast.config.schema import Config
 from sensorcast.data.panel import Panel
 from sensorcast.data.task import Task, open_panel
 from sensorcast.errors import UserError, unknown
@@ -43,10 +43,6 @@ class Plan:
     @property
     def splits(self) -> list[str]:
         return self.config["EVAL.SPLITS"]
-
-
-def _changed(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in settings.items() if describe(value) != describe(KEYS[key][1])}
 
 
 def _label(model: Any) -> str:
@@ -101,12 +97,12 @@ class Planner:
         if isinstance(arch, str) and arch.startswith("basicts.") and ":" not in arch:
             settings["MODEL.PARAM"] = builtin_settings(arch.removeprefix("basicts."), param, task.shape)
         # Defaults are left out, so that a version with more config keys still finds its runs.
-        material = _changed({key: value for key, value in (config | settings).items() if key not in IMMATERIAL})
+        material = without_defaults({key: value for key, value in (config | settings).items() if key not in IMMATERIAL})
         if (start := config["TRAIN.FINETUNE_FROM"]) and Path(start).is_file():
             material["TRAIN.FINETUNE_FROM"] = file_digest(Path(start))
         marks = [material, task.panel.fingerprint, task.panel.graph, code_marks(material), source and source.key]
         key = f"{slug(model_name(config))}-{digest(marks)[:8]}"
-        return Plan(label, config, key, describe(_changed(settings)), source)
+        return Plan(label, config, key, describe(without_defaults(settings)), source)
 
     def plan(self, entries: Sequence[Entry]) -> list[Plan]:
         if not entries:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from sensorcast.config.code import import_file, shipped_folder
+from sensorcast.config.code import describe, import_file, shipped_folder
 from sensorcast.config.schema import KEYS, TABLE, Config, completed, flatten
 from sensorcast.errors import UserError, unknown
 
@@ -78,6 +78,10 @@ def with_changes(config: Config, changes: Mapping[str, Any]) -> Config:
         else:
             config |= flatten({key: value})
     return completed(config)
+
+
+def without_defaults(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if describe(value) != describe(KEYS[key][1])}
 
 
 def _has(config: Config, key: str) -> bool:

@@ -2,7 +2,9 @@
 
 import dataclasses
 import hashlib
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -17,6 +19,10 @@ from sensorcast.data.user.table import Table, read_table
 from sensorcast.errors import UserError
 
 STORE_FROM_BYTES = 2**28  # a larger folder of stations is streamed into a store under the data folder
+
+
+def selection_in(settings: Mapping[str, Any]) -> Selection:
+    return Selection(*(settings.get(f"DATASET.PARAM.{key}") for key in ("stations", "count", "box")))
 
 
 def require_no_selection(name: str, selection: Selection) -> None:

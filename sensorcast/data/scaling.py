@@ -8,6 +8,7 @@ from sensorcast.data.windows import Framing
 from sensorcast.ops.tracing import is_exporting
 
 NULL_TOLERANCE = 5e-5  # the STID release's
+ANGLE = "WND_ANGLE"  # the one station variable that is a direction
 
 
 def is_not_null(raw: Tensor, null: float) -> Tensor:

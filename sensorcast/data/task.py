@@ -11,7 +11,7 @@ from sensorcast.config.schema import Config
 from sensorcast.data import stations
 from sensorcast.data.folding import PERIODS
 from sensorcast.data.names import TimeSeriesForecastingDataset, ZScoreScaler
-from sensorcast.data.own import read_own, require_no_selection
+from sensorcast.data.own import read_own, require_no_selection, selection_in
 from sensorcast.data.panel import Panel
 from sensorcast.data.shape import Shape
 from sensorcast.data.splits import WORDS, WindowIndex, make_split
@@ -25,7 +25,7 @@ def open_panel(config: Config) -> Panel:
     if resolve(config["DATASET.TYPE"]) is not TimeSeriesForecastingDataset:
         raise UserError("DATASET.TYPE must be sensorcast.data.TimeSeriesForecastingDataset. Change the import line.")
     name, path = config["DATASET.PARAM.dataset_name"] or config["DATASET.NAME"], config["DATASET.PARAM.path"]
-    selection = stations.Selection(*(config[f"DATASET.PARAM.{key}"] for key in ("stations", "count", "box")))
+    selection = selection_in(config)
     if path is None and name in stations.STATION_SETS:
         return stations.open_stations(name, selection)
     if path is not None:

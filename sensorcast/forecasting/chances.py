@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sensorcast.data.scaling import ANGLE
 from sensorcast.data.user.names import name_key
 from sensorcast.errors import UserError, unknown
 from sensorcast.metrics.calibration import LEVELS, multiples
 from sensorcast.runs import PERCENTILE_GRID, PERCENTILES, Run, load_array
 
 USUAL_LEVELS = [0.1, 0.9]
-ANGLE = "WND_ANGLE"
 
 
 def _several(given: Any) -> list[Any]:
@@ -66,9 +66,10 @@ def thresholds(run: Run, values: Any, percentiles: Any) -> dict[str, np.ndarray]
     levels = [_number(level, "percentile", 0, 100) for level in _several(percentiles)]
     if found or levels:
         _require_quantiles(run, "chances")
+    grid: Any = load_array(run.folder / PERCENTILES) if levels else None
     for level in levels:
         weights = np.array([np.interp(level, PERCENTILE_GRID, row) for row in np.eye(len(PERCENTILE_GRID))])
-        found[f"p{level:g}"] = table = (load_array(run.folder / PERCENTILES) @ weights).astype(np.float32)
+        found[f"p{level:g}"] = table = (grid @ weights).astype(np.float32)
         if run.station_ids:
             table[:, run.series.index(ANGLE)] = np.nan
     return found

@@ -16,11 +16,11 @@ from tabulate import tabulate
 
 from sensorcast.config import Config
 from sensorcast.config.code import describe
-from sensorcast.config.schema import KEYS, nested, plain
-from sensorcast.data.own import read_own
+from sensorcast.config.loading import without_defaults
+from sensorcast.config.schema import nested, plain
+from sensorcast.data.own import read_own, selection_in
 from sensorcast.data.panel import Panel
 from sensorcast.data.shape import Shape
-from sensorcast.data.stations import Selection
 from sensorcast.data.stations.frame import long_frame
 from sensorcast.data.task import Task
 from sensorcast.data.user.names import count, listing
@@ -56,8 +56,7 @@ def fit(
     """
     source, settings = as_source(data), dict(settings or {})
     name = source.absolute().name.partition(".")[0] if isinstance(source, Path) else "data"
-    selection = Selection(*(settings.get(f"DATASET.PARAM.{key}") for key in ("stations", "count", "box")))
-    panel, table = read_own(source, read_options(reading), selection, name or "data")
+    panel, table = read_own(source, read_options(reading), selection_in(settings), name or "data")
     for note in table.notes if table else [_describe_stations(panel)]:
         log.info("%s", note)
     if isinstance(source, Path):
@@ -123,8 +122,7 @@ def _write_table(panel: Panel, path: Path) -> None:
 
 
 def _write_config(config: Config, path: Path) -> None:
-    changed = {key: describe(value) for key, value in config.items() if describe(value) != describe(KEYS[key][1])}
-    tree = pformat(plain(nested(changed)), width=120, sort_dicts=False)
+    tree = pformat(plain(nested(describe(without_defaults(config)))), width=120, sort_dicts=False)
     write_text(path, f'"""The config that `sensorcast fit` used. `train` and `compare` accept it."""\n\nCFG = {tree}\n')
 
 

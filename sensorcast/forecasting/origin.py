@@ -35,10 +35,6 @@ class Origin:
             values[older], reached = kept[site[older], place[older]], reached | older
         return values, reached
 
-    def _cells(self, site: np.ndarray, fields: Collection[str]) -> dict[str, Cells]:
-        origin = np.full(len(site), self.step)
-        return self.windows.cells(site, origin, fields, origin)
-
     def lookback(self) -> np.ndarray:
         """(site, step, series). Too few rows are refused."""
         length, given = self.framing.lookback, len(self.recent.times)
@@ -67,8 +63,9 @@ class Origin:
 
     def inputs(self, site: np.ndarray, fields: Collection[str], warn: bool = True) -> dict[str, np.ndarray]:
         """What a model that asks for `fields` is given, unscaled."""
-        found = self.windows.labels(site, np.full(len(site), self.step), fields)
-        for name, cells in self._cells(site, fields).items():
+        origin = np.full(len(site), self.step)
+        found = self.windows.labels(site, origin, fields)
+        for name, cells in self.windows.cells(site, origin, fields, origin).items():
             found[name], reached = self._read(cells)
             if warn and name == "history":
                 self._note_history(reached, cells)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from tabulate import tabulate
 
+from sensorcast.data.scaling import ANGLE
 from sensorcast.data.splits import WORDS, WindowIndex
 from sensorcast.files import atomic, read_json, write_json
 from sensorcast.metrics.calibration import Calibration, quantiles
@@ -19,7 +20,7 @@ from sensorcast.metrics.extremes import Extremes
 from sensorcast.metrics.probabilistic import Histograms, Intervals
 from sensorcast.runners.job import Job, seed_everything
 from sensorcast.runners.saving import SavedForecasts
-from sensorcast.runners.scoring import ANGLE, Scorer
+from sensorcast.runners.scoring import Scorer
 from sensorcast.runs import CALIBRATION, SCORES, load_array, save_arrays
 
 log = logging.getLogger("sensorcast")

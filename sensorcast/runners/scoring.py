@@ -10,7 +10,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from sensorcast.data.batches import Batch, Hiding
-from sensorcast.data.scaling import possible_weather
+from sensorcast.data.scaling import ANGLE, possible_weather
 from sensorcast.data.splits import WORDS, WindowIndex
 from sensorcast.metrics.errors import EVERY, Errors, OwnMetrics
 from sensorcast.metrics.masked import extra_arguments, pooled_name
@@ -19,7 +19,6 @@ from sensorcast.models.calling import call_model
 from sensorcast.runners.job import Job
 
 Item = TypeVar("Item")
-ANGLE = "WND_ANGLE"
 
 
 def progress(items: Iterable[Item]) -> Iterable[Item]:
