@@ -19,7 +19,7 @@ from harness import in_fresh_process, memory_mb, print_table, timed, timed_proce
 from stid import Finished
 
 from sensorcast.config import load_config
-from sensorcast.data.stations.synthetic import write_store
+from sensorcast.datasets.stations.synthetic import write_store
 from sensorcast.runners import launch
 from sensorcast.runners.results import Results
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from harness import in_fresh_process, print_table, timed, timed_process
 
-from sensorcast.data.synthetic import sensor_table
+from sensorcast.datasets.synthetic import sensor_table
 
 SIZES = {
     "7 x 2,000": (7, 2000, "h", 24),
@@ -85,7 +85,7 @@ def measure(folder: Path, size: str) -> list[dict[str, Any]]:
 
 
 def prepare_from_python(name: str) -> float:
-    from sensorcast.data.tabular import prepare_table
+    from sensorcast.datasets.prepare import prepare_table
 
     return timed(prepare_table, name)
 

@@ -12,12 +12,12 @@ import pandas as pd
 from harness import in_fresh_process, print_table
 
 from sensorcast.data.folding import HOURS_PER_YEAR, year_positions
-from sensorcast.data.stations import VARIABLES
-from sensorcast.data.stations.prepare import in_store
-from sensorcast.data.stations.sets import TRAINING_STOP
-from sensorcast.data.stations.sources import STATION_FOLDER, find_source
-from sensorcast.data.stations.synthetic import station_ids, write_stations
 from sensorcast.data.statistics import moments, percentiles
+from sensorcast.datasets.stations import VARIABLES
+from sensorcast.datasets.stations.prepare import in_store
+from sensorcast.datasets.stations.sets import TRAINING_STOP
+from sensorcast.datasets.stations.sources import STATION_FOLDER, find_source
+from sensorcast.datasets.stations.synthetic import station_ids, write_stations
 from sensorcast.files import make_folder
 
 COUNTS = (22, 220)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.csv
 from harness import in_fresh_process, memory_mb, print_table, timed
 
-from sensorcast.data.user.table import read_table
+from sensorcast.reading.table import read_table
 
 CELLS = (1_000_000, 10_000_000)  # of the file, so a long one holds a third as many values
 SERIES = 100

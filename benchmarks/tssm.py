@@ -15,8 +15,8 @@ from torch.utils.flop_counter import FlopCounterMode
 from sensorcast.baselines.TSSM.arch import layers
 from sensorcast.baselines.TSSM.arch.block import TARGET_YEARS
 from sensorcast.config import load_config
-from sensorcast.data.stations import open_store
-from sensorcast.data.stations.synthetic import write_store
+from sensorcast.datasets.stations import open_store
+from sensorcast.datasets.stations.synthetic import write_store
 from sensorcast.ops import linear
 from sensorcast.runners import launch
 from sensorcast.runners.job import Job

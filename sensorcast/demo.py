@@ -4,8 +4,8 @@ import logging
 import tempfile
 from pathlib import Path
 
-from sensorcast.data.stations.synthetic import write_stations
-from sensorcast.data.synthetic import sensor_table
+from sensorcast.datasets.stations.synthetic import write_stations
+from sensorcast.datasets.synthetic import sensor_table
 from sensorcast.errors import UserError
 from sensorcast.files import make_folder
 from sensorcast.forecasting.fitting import fit

@@ -1,6 +1,6 @@
 """Mirrors `basicts.utils` of the STID release, for its configs."""
 
-from sensorcast.data.catalogue import get_regular_settings
-from sensorcast.data.graphs import load_adj
+from sensorcast.datasets.adjacency import load_adj
+from sensorcast.datasets.catalogue import get_regular_settings
 
 __all__ = ["get_regular_settings", "load_adj"]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from sensorcast.data.catalogue import CATALOGUE, raw_dir
+from sensorcast.datasets.catalogue import CATALOGUE, raw_dir
 
 EDGES = "from,to,cost\n0,1,5.5\n2,1,7.0\n"
 

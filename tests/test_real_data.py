@@ -6,8 +6,8 @@ from helpers import read
 
 import sensorcast
 from sensorcast.config import load_config
-from sensorcast.data.stations import read_stations
 from sensorcast.data.task import Task
+from sensorcast.datasets.stations import read_stations
 from sensorcast.models.choosing import with_model
 from sensorcast.runners import launch
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from sensorcast.data.user.options import ReadOptions
-from sensorcast.data.user.table import Known, read_table
+from sensorcast.reading.options import ReadOptions
+from sensorcast.reading.table import Known, read_table
 
 
 def clean(rows=60, freq="h", start="2024-01-12 13:00", tz=None, names=("north", "south", "Zürich")):

@@ -4,8 +4,8 @@ from typing import Any
 
 from sensorcast.config import nested
 from sensorcast.data import TimeSeriesForecastingDataset, ZScoreScaler
-from sensorcast.data.catalogue import CATALOGUE, get_regular_settings
 from sensorcast.data.clock import DAY
+from sensorcast.datasets.catalogue import CATALOGUE, get_regular_settings
 from sensorcast.metrics import masked_mae, masked_mape, masked_mse, masked_rmse
 from sensorcast.runners import SimpleTimeSeriesForecastingRunner
 

@@ -5,7 +5,7 @@ from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from sensorcast.data.user.names import count
+from sensorcast.reading.names import count
 from sensorcast.reporting.blocks import Block, Note
 from sensorcast.reporting.canvas import Chart
 from sensorcast.reporting.examples import example_grid

@@ -4,7 +4,7 @@ from typing import Any
 
 from sensorcast.config import nested
 from sensorcast.data import TimeSeriesForecastingDataset, ZScoreScaler
-from sensorcast.data.catalogue import get_regular_settings
+from sensorcast.datasets.catalogue import get_regular_settings
 from sensorcast.metrics import masked_mae, masked_mse
 from sensorcast.runners import FoldedForecastingRunner, SimpleTimeSeriesForecastingRunner
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sensorcast.data.stations import BOXES, VARIABLES
+from sensorcast.datasets.stations import BOXES, VARIABLES
 from sensorcast.families import Entry, Study
 
 SMALL, PLUS = "TSSM/Weather5K-NL", "TSSM/Weather5K-NL_plus"

@@ -58,7 +58,7 @@ class Batches:
             self.has_gaps = not bool(mask.all())
             # One more row, empty, for the cells that may not be read.
             self._ready = tuple(torch.cat([x, x.new_zeros(1, x.shape[1])]) for x in (scaled, mask))
-        elif panel.stations is None and not self.framing.null_is_gap:
+        elif not panel.schema.sites and not self.framing.null_is_gap:
             self.has_gaps = not panel.observed.all()
 
     def _tensor(self, array: np.ndarray) -> Tensor:

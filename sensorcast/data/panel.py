@@ -1,23 +1,13 @@
-"""The one in-memory form of a data set.
-
-Axes: a *site* is where a sample comes from, a *series* is a column of it. A sensor table is one site with many series.
-A station set has a site per station, and its variables are the series.
-"""
+"""The one in-memory form of a data set. Its schema says what it holds."""
 
 import hashlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from sensorcast.data.clock import Clock
-
-
-@dataclass(frozen=True)
-class Stations:
-    ids: list[str]
-    coordinates: np.ndarray  # (site, 3): latitude, longitude, elevation in metres; NaN where unknown
-    spans: np.ndarray  # (site, 2): the first step with an observation, and the step after the last
-    official_thresholds: np.ndarray | None = None  # (site, series, PERCENTILES), from percentile.json
+from sensorcast.data.schema import COORDINATES, Schema, Variable
 
 
 @dataclass(frozen=True)
@@ -29,25 +19,44 @@ class Summary:
     thresholds: np.ndarray  # (site, series, PERCENTILES), from `statistics.percentiles`
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Panel:
+    """An axis of `inputs` or `static` has length 1 where all sites, or all series, share the values."""
+
     name: str
-    values: np.ndarray  # (site, position, series) float32 in the data's units; a gap holds the file's filler, or NaN
-    observed: np.ndarray  # (site, position, series) bool
+    schema: Schema
     times: np.ndarray  # (step,) datetime64[s]
     calendar: np.ndarray  # (step, 2) integers below `clock.sizes`
-    clock: Clock
-    series: list[str]
+    values: np.ndarray  # (site, position, series) float32, less each series' level. A gap holds a filler, or NaN
+    observed: np.ndarray  # (site, position, series) bool
+    spans: np.ndarray  # (site, 2): the first step that windows may read, and the step after the last
     fingerprint: str  # changes when, and only when, the data does
-    positions: np.ndarray | None = None  # (step,) where each step lies on axis 1; None when they are the same
-    stations: Stations | None = None
-    summary: Summary | None = None
+    inputs: Mapping[str, np.ndarray] = field(default_factory=dict)  # (site, step, series) float32, NaN in gaps
+    static: Mapping[str, np.ndarray] = field(default_factory=dict)  # (site, series) float64, NaN where unknown
+    positions: np.ndarray | None = None  # (step,) where each step lies in `values`; None when they are the same
     graph: np.ndarray | None = None  # (series, series)
-    synthetic: bool = field(default=False, kw_only=True)
+    summary: Summary | None = None
+    official_thresholds: np.ndarray | None = None  # (site, series, PERCENTILES), from WEATHER-5K's percentile.json
+    synthetic: bool = False
 
     @property
     def steps(self) -> int:
         return len(self.times)
+
+    @property
+    def clock(self) -> Clock:
+        return self.schema.clock
+
+    @property
+    def series(self) -> list[str]:
+        return self.schema.series
+
+    @property
+    def coordinates(self) -> np.ndarray:
+        """(site, 3) for named sites, or else (series, 3): latitude, longitude and elevation, NaN where unknown."""
+        count = len(self.schema.sites or self.series)
+        columns = [self.static.get(name, np.array(np.nan)).ravel() for name in COORDINATES]
+        return np.stack([np.broadcast_to(column, count) for column in columns], axis=1)
 
     def block(self, site: int, start: int = 0, stop: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """One site's values and mask over steps [start, stop), each (step, series)."""
@@ -63,23 +72,73 @@ def fingerprint(*arrays: np.ndarray) -> str:
     return digest.hexdigest()
 
 
+def site_coordinates(coordinates: np.ndarray) -> dict[str, np.ndarray]:
+    """(site, 3) coordinates as static values."""
+    return {name: coordinates[:, [column]] for column, name in enumerate(COORDINATES)}
+
+
+def make_panel(
+    name: str,
+    schema: Schema,
+    times: np.ndarray,
+    values: np.ndarray,
+    *,
+    inputs: Mapping[str, np.ndarray] | None = None,
+    static: Mapping[str, np.ndarray] | None = None,
+    calendar: np.ndarray | None = None,
+    graph: np.ndarray | None = None,
+    synthetic: bool = False,
+) -> Panel:
+    """A panel from (site, step, series) `values` in the data's units, with NaN in gaps.
+
+    The schema's levels are taken off here, so give float64 where any is not 0. The other arguments are as in `Panel`.
+    """
+    observed = np.ascontiguousarray(np.isfinite(values))
+    differences = values - schema.levels if schema.levels.any() else values
+    stored = np.ascontiguousarray(np.where(observed, differences, np.nan), dtype=np.float32)
+    times = times.astype("datetime64[s]")
+    calendar = (schema.clock.calendar(times) if calendar is None else calendar).astype(np.int64)
+    inputs = {key: np.ascontiguousarray(array, np.float32) for key, array in (inputs or {}).items()}
+    static = dict(static or {})
+    # A plain table is known by these four alone, which stored runs and prepared folders rely on.
+    contents = [stored if schema.sites else stored[0], calendar, times, np.array(schema.series)]
+    if schema.sites or inputs or static or schema.holidays or schema.levels.any():
+        roles = [(variable.name, variable.role, variable.categories) for variable in (*schema.inputs, *schema.static)]
+        labels = np.array(repr([schema.sites, schema.holidays, roles]))
+        contents += [labels, schema.levels, *inputs.values(), *static.values()]
+    return Panel(
+        name=name,
+        schema=schema,
+        times=times,
+        calendar=calendar,
+        values=stored,
+        observed=observed,
+        spans=observed_spans(observed.any(axis=2)) if schema.sites else np.array([[0, len(times)]]),
+        fingerprint=fingerprint(*contents),
+        inputs=inputs,
+        static=static,
+        graph=graph,
+        synthetic=synthetic,
+    )
+
+
+def observed_spans(observed: np.ndarray) -> np.ndarray:
+    """(row, 2) from a (row, step) mask: the first step observed and the step after the last, or zeros if none is."""
+    first = observed.argmax(axis=1)
+    stop = observed.shape[1] - observed[:, ::-1].argmax(axis=1)
+    return np.where(observed.any(axis=1, keepdims=True), np.stack([first, stop], axis=1), 0)
+
+
 def table_panel(
     name: str,
     values: np.ndarray,
     times: np.ndarray,
     clock: Clock,
-    series: list[str],
+    series: Sequence[str],
     calendar: np.ndarray | None = None,
     graph: np.ndarray | None = None,
     synthetic: bool = False,
 ) -> Panel:
-    """A one-site panel from a (step, series) table in which NaN marks a gap."""
-    observed = np.isfinite(values)
-    values = np.ascontiguousarray(np.where(observed, values, np.nan), dtype=np.float32)
-    times = times.astype("datetime64[s]")
-    calendar = (clock.calendar(times) if calendar is None else calendar).astype(np.int64)
-    mark = fingerprint(values, calendar, times, np.array(series))
-    observed = np.ascontiguousarray(observed)
-    return Panel(
-        name, values[None], observed[None], times, calendar, clock, series, mark, graph=graph, synthetic=synthetic
-    )
+    """A one-site panel with no inputs, from a (step, series) table in which NaN marks a gap."""
+    schema = Schema(clock, tuple(Variable(one) for one in series))
+    return make_panel(name, schema, times, values[None], calendar=calendar, graph=graph, synthetic=synthetic)

@@ -18,3 +18,8 @@ class Shape:
     stations: int = 0  # 0 for a table of sensors
     fold: dict[str, int] = field(default_factory=dict)
     neighbours: int = 0
+    # For each input of a role, its number of categories, or 0 if it is a number.
+    known: list[int] = field(default_factory=list)
+    past: list[int] = field(default_factory=list)
+    static: list[int] = field(default_factory=list)
+    variables: list[str] = field(default_factory=list)  # the series' names, where sites share them

@@ -8,17 +8,17 @@ import numpy as np
 
 from sensorcast.config.code import resolve
 from sensorcast.config.schema import Config
-from sensorcast.data import stations
 from sensorcast.data.folding import PERIODS
 from sensorcast.data.names import TimeSeriesForecastingDataset, ZScoreScaler
-from sensorcast.data.own import read_own, require_no_selection, selection_in
 from sensorcast.data.panel import Panel
 from sensorcast.data.shape import Shape
 from sensorcast.data.splits import WORDS, WindowIndex, make_split
 from sensorcast.data.statistics import Scaling, fit_scaling, moments, percentiles
-from sensorcast.data.user.options import read_options
 from sensorcast.data.windows import Framing, Windows
+from sensorcast.datasets import stations
 from sensorcast.errors import UserError, unknown
+from sensorcast.reading.options import read_options
+from sensorcast.reading.own import read_own, require_no_selection, selection_in
 
 
 def open_panel(config: Config) -> Panel:
@@ -31,7 +31,7 @@ def open_panel(config: Config) -> Panel:
     if path is not None:
         return read_own(Path(path), read_options(config["DATASET.PARAM.read"]), selection, name)[0]
     require_no_selection(name, selection)
-    from sensorcast.data.tabular import open_table
+    from sensorcast.datasets.prepare import open_table
 
     return open_table(name)
 
@@ -64,9 +64,9 @@ class Task:
             raise unknown("period in DATASET.PARAM.fold", period, PERIODS)
         if chained and len(param["fold"]) != 1:
             raise UserError("This runner folds by one period. Set DATASET.PARAM.fold, for example to {'year': 7}.")
-        if panel.stations is None and (self.framing.neighbours or self.framing.filled):
+        if not panel.schema.sites and (self.framing.neighbours or self.framing.filled):
             raise UserError(f"Neighbours and the official protocol need station data, and {panel.name} is a table.")
-        places = panel.stations.coordinates if panel.stations else None
+        places = panel.coordinates if panel.schema.sites else None
         self.windows = Windows(self.framing, panel.times, panel.clock, panel.calendar, places, self.split.start)
         for part in WORDS:
             self.index(part)
@@ -75,12 +75,12 @@ class Task:
     def shape(self) -> Shape:
         panel, framing, clock = self.panel, self.framing, self.panel.clock
         sizes = framing.input_len, framing.output_len, len(panel.series), *clock.sizes, clock.season, clock.seconds
-        sites = len(panel.stations.ids) if panel.stations else 0
+        sites = len(panel.schema.sites)
         return Shape(*sizes, self.split.fitted - self.split.start, sites, framing.fold, framing.neighbours)
 
     def index(self, part: str, stride: int = 1, rounds: int = 1) -> WindowIndex:
         origins, panel = self.split.origins(part, self.framing.output_len * rounds), self.panel
-        spans = panel.stations.spans if panel.stations else np.array([[0, panel.steps]])
+        spans = panel.spans
         first, stop = np.maximum(spans[:, 0], self.split.start), np.minimum(spans[:, 1], origins.stop)
         earliest = first + self.split.input_len
         if part == "train" and self.framing.chained:
@@ -124,9 +124,9 @@ class Task:
     def thresholds(self) -> np.ndarray:
         """(site, series, PERCENTILES), in the data's units."""
         if self.framing.filled:
-            if self.panel.stations is None or self.panel.stations.official_thresholds is None:
+            if self.panel.official_thresholds is None:
                 raise UserError("The official protocol needs percentile.json beside the station files. Put it there.")
-            return self.panel.stations.official_thresholds
+            return self.panel.official_thresholds
         if self.panel.summary and self._summarised(self.split.fitted):
             return self.panel.summary.thresholds
         return np.stack([percentiles(*block) for block in self.training_blocks()])

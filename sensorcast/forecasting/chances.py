@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from sensorcast.data.scaling import ANGLE
-from sensorcast.data.user.names import name_key
 from sensorcast.errors import UserError, unknown
 from sensorcast.metrics.calibration import LEVELS, multiples
+from sensorcast.reading.names import name_key
 from sensorcast.runs import PERCENTILE_GRID, PERCENTILES, Run, load_array
 
 USUAL_LEVELS = [0.1, 0.9]

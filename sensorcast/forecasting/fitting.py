@@ -18,17 +18,17 @@ from sensorcast.config import Config
 from sensorcast.config.code import describe
 from sensorcast.config.loading import without_defaults
 from sensorcast.config.schema import nested, plain
-from sensorcast.data.own import read_own, selection_in
 from sensorcast.data.panel import Panel
 from sensorcast.data.shape import Shape
-from sensorcast.data.stations.frame import long_frame
 from sensorcast.data.task import Task
-from sensorcast.data.user.names import count, listing
-from sensorcast.data.user.options import read_options
+from sensorcast.datasets.stations.frame import long_frame
 from sensorcast.files import atomic, write_json, write_text
 from sensorcast.forecasting.forecaster import Data, Forecaster, as_source
 from sensorcast.forecasting.planning import plan
 from sensorcast.models.choosing import with_model
+from sensorcast.reading.names import count, listing
+from sensorcast.reading.options import read_options
+from sensorcast.reading.own import read_own, selection_in
 from sensorcast.runners import launch
 from sensorcast.runners.job import model_name
 from sensorcast.runners.scoring import Scorer
@@ -86,9 +86,8 @@ def fit(
 
 
 def _describe_stations(panel: Panel) -> str:
-    assert panel.stations is not None
     first, last = (str(time).replace("T", " ") for time in panel.times[[0, -1]])
-    ids = panel.stations.ids
+    ids = list(panel.schema.sites)
     return f"{count(len(ids), 'weather station')} ({listing(ids)}), hourly from {first} to {last} UTC."
 
 
@@ -99,8 +98,8 @@ def _announce(config: Config, panel: Panel) -> None:
     lengths = count(task.framing.lookback, "step"), f"{task.framing.output_len:,}"
     log.info("The model is %s. It looks back %s and forecasts %s.", model_name(config), *lengths)
     log.info("It trains on the data before %s, validates until %s, and is tested from then to %s.", val, test, last)
-    if panel.stations:
-        names, (first, stop) = np.array(panel.stations.ids), panel.stations.spans.T
+    if panel.schema.sites:
+        names, (first, stop) = np.array(list(panel.schema.sites)), panel.spans.T
         if (stop <= split.edges[0]).any():
             log.info(
                 "These stations end earlier, so they only train: %s.", listing(names[stop <= split.edges[0]].tolist())
@@ -113,7 +112,7 @@ def _announce(config: Config, panel: Panel) -> None:
 
 
 def _write_table(panel: Panel, path: Path) -> None:
-    if panel.stations:
+    if panel.schema.sites:
         frame = long_frame(panel)
     else:
         frame = pd.DataFrame(panel.values[0], panel.clock.index(panel.times), panel.series)
@@ -136,7 +135,7 @@ def _beside_repeat(config: Config, panel: Panel, shape: Shape, folder: Path) -> 
     totals = pd.DataFrame({name: own["absolute"].sum(0), REPEAT: repeat["absolute"].sum(0)}, panel.series)
     counts = own["count"].sum(0)
     each = totals.div(np.where(counts > 0, counts, np.nan), axis=0)
-    shown = each if panel.stations else pd.DataFrame([totals.sum() / counts.sum()], ["all series"])
+    shown = each if panel.schema.sites else pd.DataFrame([totals.sum() / counts.sum()], ["all series"])
     log.info(
         "\nMAE on the %s period, in the data's units:\n%s",
         "test" if part == "test" else "validation",
@@ -145,5 +144,5 @@ def _beside_repeat(config: Config, panel: Panel, shape: Shape, folder: Path) -> 
     better = int((each[name] < each[REPEAT]).sum())
     verdict = f"{name} beats the {REPEAT} on {better:,} of {int((counts > 0).sum()):,}"
     say = log.info if 2 * better > (counts > 0).sum() else log.warning
-    say("%s %s.", verdict, "variables" if panel.stations else "series")
+    say("%s %s.", verdict, "variables" if panel.schema.sites else "series")
     return each.astype(object).where(each.notna(), None).to_dict()

@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 import torch
 
-from sensorcast.data.user.options import read_options
-from sensorcast.data.user.reading import Known
 from sensorcast.errors import UserError
 from sensorcast.files import make_folder, read_json
 from sensorcast.forecasting.chances import chance_columns, quantile_levels, thresholds
 from sensorcast.forecasting.origin import Origin
 from sensorcast.forecasting.recent import recent_stations, recent_table
 from sensorcast.forecasting.served import Served, as_tensors, plain_kernels
+from sensorcast.reading.options import read_options
+from sensorcast.reading.reading import Known
 from sensorcast.runs import DESCRIPTION, FITTED, Run
 
 Data: TypeAlias = str | Path | pd.DataFrame

@@ -5,10 +5,10 @@ from collections.abc import Collection
 
 import numpy as np
 
-from sensorcast.data.user.names import count, listing
 from sensorcast.data.windows import Cells, Windows
 from sensorcast.errors import UserError
 from sensorcast.forecasting.recent import Recent
+from sensorcast.reading.names import count, listing
 from sensorcast.runs import Run
 
 log = logging.getLogger("sensorcast")

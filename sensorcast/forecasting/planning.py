@@ -22,9 +22,9 @@ ROWS_AT_ONCE = 8192
 
 def common_period(panel: Panel) -> tuple[int, int]:
     """The steps in which more than half as many stations report as ever do at once."""
-    if panel.stations is None:
+    if not panel.schema.sites:
         return 0, panel.steps
-    first, stop = (np.bincount(edge, minlength=panel.steps + 1) for edge in panel.stations.spans.T)
+    first, stop = (np.bincount(edge, minlength=panel.steps + 1) for edge in panel.spans.T)
     reporting = (first - stop).cumsum()
     common = np.flatnonzero(2 * reporting > reporting.max())
     if not len(common):
@@ -35,7 +35,7 @@ def common_period(panel: Panel) -> tuple[int, int]:
 def split_steps(panel: Panel, horizon: int) -> tuple[int, int, int]:
     """Where validation starts, where the test starts, and where it ends."""
     first, stop = common_period(panel)
-    year = 365 * DAY // panel.clock.seconds if panel.stations else panel.steps
+    year = 365 * DAY // panel.clock.seconds if panel.schema.sites else panel.steps
     length = max(horizon + 1, min(int(HELD_OUT * (stop - first)), year))
     if stop - first - 2 * length < 2 * horizon + 2:
         raise UserError(
@@ -58,8 +58,8 @@ def plan(panel: Panel, horizon: int, model: Any, changes: Mapping[str, Any]) -> 
         raise UserError(f"The horizon must be a whole number of steps, 1 or more, not {horizon!r}.")
     clock, sites, (val, test, stop) = panel.clock, len(panel.values), split_steps(panel, int(horizon))
     # Stations count by the years that each has on average, since some may be far older than the rest.
-    training = int(np.diff(panel.stations.spans.clip(max=val)).mean()) if panel.stations else val
-    sizes = len(panel.series), *clock.sizes, clock.season, clock.seconds, training, sites * bool(panel.stations)
+    training = int(np.diff(panel.spans.clip(max=val)).mean()) if panel.schema.sites else val
+    sizes = len(panel.series), *clock.sizes, clock.season, clock.seconds, training, sites * bool(panel.schema.sites)
     shape = Shape(0, int(horizon), *sizes)
     family = max(families().values(), key=lambda one: one.suits(shape))
     edges = [val, test, stop][: 2 + (stop < panel.steps)]

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from sensorcast.data.user.names import listing, name_key
-from sensorcast.data.user.options import ReadOptions
-from sensorcast.data.user.reading import Known
-from sensorcast.data.user.table import read_table
 from sensorcast.errors import UserError
+from sensorcast.reading.names import listing, name_key
+from sensorcast.reading.options import ReadOptions
+from sensorcast.reading.reading import Known
+from sensorcast.reading.table import read_table
 from sensorcast.runs import Run
 
 log = logging.getLogger("sensorcast")
@@ -69,8 +69,8 @@ def recent_table(source: Path | pd.DataFrame, options: ReadOptions, known: Known
 
 
 def recent_stations(source: Path | pd.DataFrame, options: ReadOptions, run: Run) -> Recent:
-    from sensorcast.data.own import own_stations
-    from sensorcast.data.stations import VARIABLES, is_station_frame
+    from sensorcast.datasets.stations import VARIABLES, is_station_frame
+    from sensorcast.reading.own import own_stations
 
     ids = run.station_ids or []
     if options != ReadOptions():
@@ -78,7 +78,7 @@ def recent_stations(source: Path | pd.DataFrame, options: ReadOptions, run: Run)
     if len(ids) == 1 and isinstance(source, pd.DataFrame) and not is_station_frame(source):
         source = source.assign(STATION=ids[0])
     panel = own_stations(source)
-    if panel is None or panel.stations is None:
+    if panel is None or not panel.schema.sites:
         if isinstance(source, Path) and not source.exists():
             raise UserError(f"{source} does not exist.")
         raise UserError(
@@ -86,7 +86,7 @@ def recent_stations(source: Path | pd.DataFrame, options: ReadOptions, run: Run)
             f"STATION, DATE, {', '.join(VARIABLES)}."
         )
     # A lone CSV's station is named after the file, which may be called anything.
-    nameless = isinstance(source, Path) and ".csv" in source.name.lower() and panel.stations.ids == [panel.name]
-    sites = np.zeros(1, int) if nameless and len(ids) == 1 else match(ids, panel.stations.ids, "stations")
+    nameless = isinstance(source, Path) and ".csv" in source.name.lower() and list(panel.schema.sites) == [panel.name]
+    sites = np.zeros(1, int) if nameless and len(ids) == 1 else match(ids, list(panel.schema.sites), "stations")
     observed = None if run.framing.filled else panel.observed
-    return Recent(panel.times, panel.values, sites, panel.stations.spans[:, 0], sites >= 0, panel.positions, observed)
+    return Recent(panel.times, panel.values, sites, panel.spans[:, 0], sites >= 0, panel.positions, observed)

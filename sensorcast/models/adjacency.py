@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from sensorcast.config.code import describe
-from sensorcast.data.graphs import KINDS, normalised
+from sensorcast.datasets.adjacency import KINDS, normalised
 from sensorcast.errors import UserError
 
 _MATRICES = ("adj_mx", "adj", "adj_matrix", "adjacency", "adjacency_matrix", "graph", "predefined_A")

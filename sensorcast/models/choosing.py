@@ -18,9 +18,9 @@ from sensorcast.runners.launch import runner_class
 _OWNED = (
     "MODEL.",
     "RUNNER",
-    *(f"DATASET.PARAM.{key}" for key in ("fold", "lookback", "stack", "neighbours", "null_is_gap")),
+    *(f"DATASET.PARAM.{key}" for key in ("fold", "lookback", "stack", "neighbours", "null_is_gap", "local_clock")),
     *(f"TRAIN.{key}" for key in ("OPTIM.", "LR_SCHEDULER.", "CLIP_GRAD_PARAM.", "CL.")),
-    *(f"TRAIN.{key}" for key in ("EMA", "HIDE", "CALLBACKS", "FINETUNE_FROM")),
+    *(f"TRAIN.{key}" for key in ("EMA", "HIDE", "CALLBACKS", "FINETUNE_FROM", "DATA.SERIES", "DATA.RECENCY", "REFIT")),
 )
 MODEL_KEYS = tuple(key for key in KEYS if key.startswith(_OWNED))
 BATCH_SIZE = "TRAIN.DATA.BATCH_SIZE"

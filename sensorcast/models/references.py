@@ -12,7 +12,7 @@ from sensorcast.data.clock import DAY
 from sensorcast.data.shape import Shape
 from sensorcast.families import Recipe
 from sensorcast.models.climatology import Climatology
-from sensorcast.settings import read_settings
+from sensorcast.models.settings import read_settings
 
 if TYPE_CHECKING:
     from sensorcast.data.batches import Batch, Batches

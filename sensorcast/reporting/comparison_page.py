@@ -6,9 +6,9 @@ from pathlib import Path
 from sensorcast.comparing import tables
 from sensorcast.comparing.summary import COMPARISON, FORMAT, PREFIX
 from sensorcast.data.splits import WORDS
-from sensorcast.data.user.names import count
 from sensorcast.errors import UserError
 from sensorcast.files import read_json
+from sensorcast.reading.names import count
 from sensorcast.reporting import curves
 from sensorcast.reporting.blocks import Block, Note, Page, Section, Table
 from sensorcast.reporting.canvas import Chart

@@ -7,9 +7,9 @@ import numpy as np
 
 from sensorcast.comparing.tables import PERCENTAGES
 from sensorcast.data.splits import WORDS
-from sensorcast.data.user.names import count
-from sensorcast.data.user.steps import describe
 from sensorcast.metrics.extremes import RARITIES
+from sensorcast.reading.names import count
+from sensorcast.reading.steps import describe
 from sensorcast.reporting.blocks import Table
 from sensorcast.reporting.labels import number, variable_label
 from sensorcast.reporting.scored import Scored, training_of, unit_of, zone_of

@@ -19,7 +19,7 @@ from easytorch.device import set_device_type
 from easytorch.utils import get_logger
 
 from sensorcast.errors import UserError
-from sensorcast.runners.graphs import require_capturable
+from sensorcast.runners.cuda_graphs import require_capturable
 from sensorcast.runners.job import Job, seed_everything
 from sensorcast.runs import slug
 

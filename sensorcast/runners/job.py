@@ -118,7 +118,7 @@ class Job:
     def facts(self) -> dict[str, Any]:
         """The content of `run.json`."""
         task, panel = self.task, self.task.panel
-        rows = panel.stations.coordinates.tolist() if panel.stations else []
+        rows = panel.coordinates.tolist() if panel.schema.sites else []
         places = [[None if np.isnan(value) else value for value in row] for row in rows]
         return {
             "format": FORMAT,
@@ -141,6 +141,7 @@ class Job:
             "framing": asdict(task.framing),
             "config": describe(self.config),
             "series": panel.series,
-            "stations": panel.stations and {"ids": panel.stations.ids, "coordinates": places},
+            "stations": {"ids": list(panel.schema.sites), "coordinates": places} if panel.schema.sites else None,
+            "schema": panel.schema.to_json(),
             "scaling": {name: values.tolist() for name, values in asdict(self.scaling).items()},
         }

@@ -52,13 +52,13 @@ class Results:
         return self.job.task.index(part, self.job.config["TEST.STRIDE"], self.scorer.rounds)
 
     def _histograms(self) -> Histograms:
-        groups = len(self.panel.series) if self.panel.stations else 1
+        groups = len(self.panel.series) if self.panel.schema.sites else 1
         return Histograms(groups, self.job.task.thresholds, self.scorer.scaler.std)
 
     def _tallies(self, part: str, index: WindowIndex) -> dict[str, Any]:
         scorer, sample = self.scorer, self.scorer.outcome(index, np.zeros(1, int))
         tallies: dict[str, Any] = {"breakdown": Breakdown(len(index.origins), len(self.panel.values), scorer.unit)}
-        if self.panel.stations:
+        if self.panel.schema.sites:
             tallies["extremes"] = Extremes(scorer.leads, self.job.task.thresholds, scorer.scaler.std)
         if self.calibration:
             tallies |= {"histograms": self._histograms(), "intervals": Intervals(self.calibration, scorer.unit)}
@@ -80,7 +80,7 @@ class Results:
         for name in ("ensemble", "intervals"):
             if name in tallies:
                 scores |= tallies[name].scores(EVERY if series is None else series, physical=series is not None)
-        warned = self.panel.stations is None if series is None else self.panel.series[series] != ANGLE
+        warned = not self.panel.schema.sites if series is None else self.panel.series[series] != ANGLE
         if self.calibration and warned:
             scores |= tallies["histograms"].warning_scores(self.calibration, series or 0)
         return scores
@@ -97,7 +97,7 @@ class Results:
             if "saved" in tallies:
                 tallies["saved"].discard()
         scores["overall"] |= self._uncertainty(tallies, None)
-        if self.panel.stations:
+        if self.panel.schema.sites:
             scores["variables"] = {
                 name: self._variable(errors, tallies, series) | self._uncertainty(tallies, series)
                 for series, name in enumerate(self.panel.series)
@@ -119,7 +119,7 @@ class Results:
             arrays |= tallies["histograms"].curves(self.calibration)
         save_arrays(self.folder / f"{part}_errors.npz", **arrays)
         save_arrays(self.folder / f"{part}_examples.npz", **self._examples(index, errors))
-        if self.panel.stations:
+        if self.panel.schema.sites:
             rows = [
                 {"variable": name, "lead": lead + 1, **self._variable(errors, tallies, series, lead)}
                 for series, name in enumerate(self.panel.series)
@@ -135,7 +135,7 @@ class Results:
         (site, origin), outcome = index.locate(numbers), self.scorer.outcome(index, numbers)
         order = np.argsort(-(errors["absolute"] / errors.unit).sum(0) / errors["count"].sum(0).clip(1))
         picks = np.unique(np.linspace(0, len(order) - 1, EXAMPLE_SERIES).round().astype(int))
-        series = np.arange(len(order)) if self.panel.stations else order[picks]
+        series = np.arange(len(order)) if self.panel.schema.sites else order[picks]
         found = {"prediction": outcome.prediction, "targets": outcome.targets.where(outcome.mask, np.nan)}
         cells = windows.cells(site, origin, set(self.job.fields) & {"history"}, origin)
         for name, where in cells.items():
@@ -151,10 +151,10 @@ class Results:
 
     def _table(self, part: str, scores: dict[str, Any]) -> str:
         rows = scores.get("variables") or scores
-        wanted = SHOWN if self.panel.stations else (*self.job.metrics, *SHOWN[5:])
+        wanted = SHOWN if self.panel.schema.sites else (*self.job.metrics, *SHOWN[5:])
         names = [name for name in dict.fromkeys(wanted) if any(name in row for row in rows.values())]
         body = [[label, *(row.get(name, "") for name in names)] for label, row in rows.items()]
-        units = "" if self.panel.stations or self.scorer.rescale else ", on scaled values"
+        units = "" if self.panel.schema.sites or self.scorer.rescale else ", on scaled values"
         title = (
             f"{self.job.name} on {self.panel.name}{' (synthetic data)' * self.panel.synthetic}, {WORDS[part]}{units}"
         )

@@ -20,8 +20,8 @@ from sensorcast.errors import UserError
 from sensorcast.metrics.calibration import spread_loss
 from sensorcast.metrics.masked import apply_metric
 from sensorcast.models.calling import call_model
+from sensorcast.runners.cuda_graphs import GraphedStep
 from sensorcast.runners.folder import describe_run
-from sensorcast.runners.graphs import GraphedStep
 from sensorcast.runners.hardware import tensor_float32, uses_bfloat16
 from sensorcast.runners.hosting import HostedRunner
 from sensorcast.runners.job import Job, seed_everything

@@ -68,7 +68,7 @@ class Scorer:
             site=torch.from_numpy(site).to(job.device, non_blocking=True),
             slot=torch.from_numpy(slot).to(job.device, non_blocking=True),
             inputs=batch["inputs"],
-            prediction=possible_weather(prediction) if job.task.panel.stations else prediction,
+            prediction=possible_weather(prediction) if job.task.panel.schema.sites else prediction,
             targets=truth["raw_targets"],
             mask=truth["targets_mask"],
             spread=(result["spread"] * self.scaler.std).contiguous() if "spread" in result else None,
@@ -95,7 +95,7 @@ class Scorer:
     def measure(self, part: str, index: WindowIndex, more: Sequence[Tally] = ()) -> tuple[Errors, dict[str, Any]]:
         """The config's metrics, overall and at each horizon."""
         panel, names = self.job.task.panel, {name: pooled_name(function) for name, function in self.functions.items()}
-        angle = panel.series.index(ANGLE) if panel.stations else None
+        angle = panel.series.index(ANGLE) if panel.schema.sites else None
         errors = Errors(self.leads, self.unit, set(filter(None, names.values())), angle)
         functions = {name: function for name, function in self.functions.items() if names[name] is None}
         own = OwnMetrics(functions, self.horizons, self.in_scoring_units, self.job.task.framing.null, self.job.device)

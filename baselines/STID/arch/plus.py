@@ -12,7 +12,7 @@ from torch.nn.functional import softplus
 from sensorcast.data.clock import DAY
 from sensorcast.data.scaling import fill_gaps
 from sensorcast.data.shape import Shape
-from sensorcast.settings import read_settings
+from sensorcast.models.settings import read_settings
 
 from .encoder import Encoder, Pointwise, encode
 from .stid import position

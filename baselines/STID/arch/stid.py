@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from sensorcast.data.shape import Shape
 from sensorcast.errors import UserError
-from sensorcast.settings import read_settings
+from sensorcast.models.settings import read_settings
 
 from .encoder import Encoder, Pointwise, encode
 

@@ -14,7 +14,7 @@ from sensorcast.data.scaling import fill_gaps
 from sensorcast.data.shape import Shape
 from sensorcast.errors import UserError
 from sensorcast.models.climatology import Climatology
-from sensorcast.settings import read_settings
+from sensorcast.models.settings import read_settings
 
 from .layers import interpolation
 from .surroundings import DEGREE, fill_from_each_other, local_plane, season_angle, solar_angle, waves, wind_vector
@@ -113,8 +113,7 @@ class TSSMPlus(nn.Module):
                 nn.init.zeros_(parameter)
 
     def fit_statistics(self, task: "Task", batches: "Batches") -> None:
-        assert task.panel.stations is not None
-        self.places.copy_(torch.tensor(np.nan_to_num(task.panel.stations.coordinates)))
+        self.places.copy_(torch.tensor(np.nan_to_num(task.panel.coordinates)))
         self.moments.copy_(torch.stack([batches.scaler.mean, batches.scaler.std]))
         if self.settings.anomalies:
             self.usual.fit(task, batches)

@@ -18,8 +18,8 @@ from torch.nn.functional import pad
 
 from sensorcast.data.shape import Shape
 from sensorcast.errors import UserError
+from sensorcast.models.settings import read_settings
 from sensorcast.ops.linear import Linear
-from sensorcast.settings import read_settings
 
 from .block import LAST_YEAR, TARGET_YEARS, Pair, TriaxialBlock, running_average
 from .layers import interpolation

@@ -1,0 +1,35 @@
+"""Train on your own table or station files."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from sensorcast.commands._options import (
+    add_reading,
+    add_settings,
+    config_changes,
+    reading_options,
+)
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--horizon", type=int, required=True, help="steps to forecast")
+    parser.add_argument("--out", type=Path, required=True, metavar="RUN")
+    parser.add_argument("--model", help="STID, STID+, TSSM, TSSM+ or any model of `compare` (default: by the data)")
+    parser.add_argument("--seed", type=int)
+    add_settings(parser)
+    add_reading(parser)
+
+
+def run(args: Namespace) -> None:
+    from sensorcast.forecasting.fitting import fit
+
+    fit(
+        args.data,
+        args.horizon,
+        args.out,
+        model=args.model,
+        settings=config_changes(args),
+        gpus=args.gpus,
+        **reading_options(args),
+    )

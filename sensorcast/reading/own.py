@@ -1,0 +1,59 @@
+"""A user's own data, whether a table or weather stations."""
+
+import dataclasses
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from sensorcast.data.panel import Panel, table_panel
+from sensorcast.datasets import stations
+from sensorcast.datasets.catalogue import data_dir
+from sensorcast.datasets.stations.frame import file_stations
+from sensorcast.datasets.stations.prepare import no_stations
+from sensorcast.datasets.stations.selection import EVERY_STATION, Selection
+from sensorcast.errors import UserError
+from sensorcast.reading.options import ReadOptions
+from sensorcast.reading.table import Table, read_table
+
+STORE_FROM_BYTES = 2**28  # a larger folder of stations is streamed into a store under the data folder
+
+
+def selection_in(settings: Mapping[str, Any]) -> Selection:
+    return Selection(*(settings.get(f"DATASET.PARAM.{key}") for key in ("stations", "count", "box")))
+
+
+def require_no_selection(name: str, selection: Selection) -> None:
+    if selection != EVERY_STATION:
+        raise UserError(f"{name} is one table, so DATASET.PARAM.stations, count and box do not apply. Remove them.")
+
+
+def own_stations(source: Path | pd.DataFrame, selection: Selection = EVERY_STATION) -> Panel | None:
+    """The stations in `source`, or None if it is some other table."""
+    if not isinstance(source, Path):
+        found = stations.frame_stations(source) if stations.is_station_frame(source) else None
+    elif (found := file_stations(source)) is None and stations.is_station_source(source):
+        size = sum(file.stat().st_size for file in (source, *source.rglob("*")) if file.is_file())
+        key = hashlib.sha256(bytes(source.resolve()) + selection.key.encode()).hexdigest()[:12]
+        store = data_dir() / f"stations-{key}" if size > STORE_FROM_BYTES else None
+        return stations.read_stations(source, selection, store)
+    elif source.is_dir():
+        raise no_stations(source)
+    if found is not None:
+        require_no_selection(found.name, selection)
+    return found
+
+
+def read_own(
+    source: Path | pd.DataFrame, options: ReadOptions, selection: Selection, name: str
+) -> tuple[Panel, Table | None]:
+    """A file that comes with reading options is a table, whatever its columns are called."""
+    if options == ReadOptions() and (found := own_stations(source, selection)):
+        return dataclasses.replace(found, name=name), None
+    if isinstance(source, Path) and source.is_dir():
+        raise UserError(f"{source} is a folder, and the reading options are for one table. Leave them out.")
+    require_no_selection(name, selection)
+    table = read_table(source, options)
+    return table_panel(name, table.values, table.times, table.clock, table.series), table
