@@ -22,6 +22,7 @@ from numba.extending import lower_builtin, lower_cast, models, register_model, t
 from torch import Tensor
 
 from sensorcast.errors import UserError
+from sensorcast.ops.compiling import cached_kernel
 from sensorcast.ops.threads import match_torch_threads
 
 LANES = 32
@@ -327,13 +328,13 @@ def _backward_rows(table: Any, rates: Any, skips: Any, sizes: Any, first: int, l
     swap_float_mode(mode)
 
 
-@njit(parallel=True, cache=True, nogil=True)
+@cached_kernel(parallel=True, nogil=True)
 def _forward_chunks(table: Any, rates: Any, skips: Any, sizes: Any, edges: Any) -> None:
     for chunk in prange(len(edges) - 1):
         _forward_rows(table, rates, skips, sizes, edges[chunk], edges[chunk + 1])
 
 
-@njit(parallel=True, cache=True, nogil=True)
+@cached_kernel(parallel=True, nogil=True)
 def _backward_chunks(table: Any, rates: Any, skips: Any, sizes: Any, edges: Any, sums: Any) -> None:
     for chunk in prange(len(edges) - 1):
         _backward_rows(table, rates, skips, sizes, edges[chunk], edges[chunk + 1], sums[chunk])
