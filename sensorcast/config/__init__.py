@@ -1,4 +1,4 @@
-"""Dict configs: the keys, loading by path, and their form in a run folder."""
+"""The config: the keys, loading by path, and their form in a run folder."""
 
 from sensorcast.config.loading import load_config, with_changes
 from sensorcast.config.schema import Config, nested

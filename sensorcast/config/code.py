@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from datetime import date
 from functools import partial
 from pathlib import Path
-from types import ModuleType
+from types import EllipsisType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -71,9 +71,9 @@ def _constants(function: Any) -> dict[str, Any]:
     return {name: x for name, x in sorted(seen.items()) if isinstance(x, int | float | str | torch.Tensor | np.ndarray)}
 
 
-def describe(value: Any, versions: bool = False) -> Any:
+def as_json(value: Any, versions: bool = False) -> Any:
     """`value` as JSON. With `versions`, a user's code carries a hash of its source."""
-    again = partial(describe, versions=versions)
+    again = partial(as_json, versions=versions)
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):
@@ -82,7 +82,7 @@ def describe(value: Any, versions: bool = False) -> Any:
         return value
     if isinstance(value, str | Path):
         return again(resolve(value)) if versions and ".py:" in str(value) else str(value)
-    if isinstance(value, date):
+    if isinstance(value, date | EllipsisType):
         return str(value)
     if isinstance(value, set | frozenset):
         return sorted(map(again, value), key=str)
@@ -114,3 +114,6 @@ def describe(value: Any, versions: bool = False) -> Any:
     if inspect.isfunction(value):  # a loss often takes its weight from a closure, a default or a constant in its file
         source += str(again(_constants(value)) or "")
     return f"{value.__qualname__} {hashlib.sha256(source.encode()).hexdigest()[:16]}"
+
+
+describe = as_json

@@ -8,17 +8,17 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from sensorcast.config.code import describe, import_file, shipped_folder
-from sensorcast.config.schema import KEYS, TABLE, Config, completed, flatten
+from sensorcast.config.code import as_json, import_file, shipped_folder
+from sensorcast.config.rules import COUNT, DICT
+from sensorcast.config.schema import KEYS, Config, completed, flatten
 from sensorcast.errors import UserError, unknown
 
 # Keys that say the same thing, as the release's configs have them. Setting one sets those of the others that are set.
-TWINS = (
-    ("DATASET.PARAM.output_len", "MODEL.PARAM.output_len"),
-    ("DATASET.PARAM.input_len", "MODEL.PARAM.input_len"),
-    ("DATASET.NAME", "DATASET.PARAM.dataset_name"),
-)
+OUTPUT_LENGTHS = ("DATASET.PARAM.output_len", "MODEL.PARAM.output_len")
+INPUT_LENGTHS = ("DATASET.PARAM.input_len", "MODEL.PARAM.input_len")
+NAMES = ("DATASET.NAME", "DATASET.PARAM.dataset_name")
 SCHEDULER = "TRAIN.LR_SCHEDULER.TYPE"
+CURRICULUM_END = "TRAIN.CL.PREDICTION_LENGTH"
 WORDS = {"true": True, "false": False, "none": None, "null": None, "nan": math.nan, "inf": math.inf}
 NOT_LITERAL = (ValueError, SyntaxError, TypeError)
 
@@ -37,7 +37,11 @@ def find_config(name: str | Path) -> Path:
 
 
 def load_config(source: str | Path | Mapping[str, Any], changes: Mapping[str, Any] | None = None) -> Config:
-    """A checked, flat config from a file or from a `CFG` dict."""
+    """A checked config.
+
+    `source` is a file, the name of a shipped config such as `STID/PEMS08`, or a `CFG` dict, nested or flat.
+    `changes` are dotted keys with their new values, as `--set` takes them.
+    """
     if isinstance(source, Mapping):
         return with_changes(flatten(source), changes or {})
     path = find_config(source)
@@ -60,33 +64,56 @@ def load_config(source: str | Path | Mapping[str, Any], changes: Mapping[str, An
     return with_changes(flat, changes or {})
 
 
-def with_changes(config: Config, changes: Mapping[str, Any]) -> Config:
-    config, changes = dict(config), {key.removeprefix("CFG."): value for key, value in changes.items()}
-    for twins in TWINS:
-        for key, other in (twins, twins[::-1]):
-            separate = twins[0].endswith("input_len") and (config.get("DATASET.PARAM.lookback") is not None)
-            if key in changes and other not in changes and _has(config, other) and not separate:
-                changes[other] = changes[key]
-    if "DATASET.PARAM.train_val_test_ratio" in changes:
-        changes = {"SCALER.PARAM.train_ratio": None, "DATASET.PARAM.split_dates": None, **changes}
-    if changes.get(SCHEDULER, config.get(SCHEDULER)) != config.get(SCHEDULER):
-        config["TRAIN.LR_SCHEDULER.PARAM"] = {}  # they were another scheduler's
+def with_changes(config: Mapping[str, Any], changes: Mapping[str, Any]) -> Config:
+    """A checked copy of `config` with `changes`, and with the further changes that follow from those.
+
+    `changes` has dotted keys. One may name a whole section, or one entry of a dict, as `MODEL.PARAM.dropout` does.
+    """
+    flat = dict(config)
+    changes = {key.removeprefix("CFG."): value for key, value in changes.items()}
+    changes = _consequences(flat, changes) | changes
     for key, value in changes.items():
-        table, _, name = key.rpartition(".")
-        if table in KEYS and KEYS[table][0] is TABLE:
-            config[table] = {**config.get(table, KEYS[table][1]), name: value}
+        holder, _, name = key.rpartition(".")
+        if holder in KEYS and KEYS[holder].rule is DICT:
+            flat[holder] = {**flat.get(holder, KEYS[holder].default), name: value}
         else:
-            config |= flatten({key: value})
-    return completed(config)
+            flat |= flatten({key: value})
+    return completed(flat)
+
+
+def _consequences(flat: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The changes that `changes` bring with them, unless they are overruled."""
+    further: dict[str, Any] = {}
+    twins = [OUTPUT_LENGTHS, NAMES]
+    if flat.get("DATASET.PARAM.lookback") is None:  # with one, the model's input has a length of its own
+        twins.append(INPUT_LENGTHS)
+    for pair in twins:
+        for key, other in (pair, pair[::-1]):
+            if key in changes and _has(flat, other):
+                further[other] = changes[key]
+    if "DATASET.PARAM.train_val_test_ratio" in changes:
+        further |= {"SCALER.PARAM.train_ratio": None, "DATASET.PARAM.split_dates": None}
+    if changes.get(SCHEDULER, flat.get(SCHEDULER)) != flat.get(SCHEDULER):
+        further["TRAIN.LR_SCHEDULER.PARAM"] = {}  # they were another scheduler's
+    length = (further | dict(changes)).get("DATASET.PARAM.output_len")
+    rounds = changes.get("EVAL.ROUNDS", flat.get("EVAL.ROUNDS", 1))
+    if COUNT.holds(length) and COUNT.holds(rounds):
+        horizons = flat.get("EVAL.HORIZONS")
+        if horizons and KEYS["EVAL.HORIZONS"].rule.holds(horizons):
+            further["EVAL.HORIZONS"] = [step for step in horizons if step <= length * rounds] or None
+        if flat.get(CURRICULUM_END) == flat.get("DATASET.PARAM.output_len"):
+            further[CURRICULUM_END] = length
+    return further
 
 
 def without_defaults(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in settings.items() if describe(value) != describe(KEYS[key][1])}
+    """Those of the dotted keys in `settings` whose values differ from the defaults."""
+    return {key: value for key, value in settings.items() if as_json(value) != as_json(KEYS[key].default)}
 
 
-def _has(config: Config, key: str) -> bool:
-    table, _, name = key.rpartition(".")
-    return config.get(key) is not None or name in config.get(table, ())
+def _has(flat: Mapping[str, Any], key: str) -> bool:
+    holder, _, name = key.rpartition(".")
+    return flat.get(key) is not None or name in flat.get(holder, ())
 
 
 def _literal(text: str) -> Any:
@@ -119,6 +146,6 @@ def parse_changes(assignments: Iterable[str]) -> dict[str, Any]:
         if not equals:
             raise UserError(f"--set takes KEY=VALUE, such as TRAIN.NUM_EPOCHS=2, not {assignment!r}.")
         value = _value(text)
-        as_typed = key in KEYS and not KEYS[key][0].holds(value) and KEYS[key][0].holds(text)
+        as_typed = key in KEYS and not KEYS[key].rule.holds(value) and KEYS[key].rule.holds(text)
         changes[key] = text if as_typed else value
     return changes

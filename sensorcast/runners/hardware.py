@@ -79,7 +79,7 @@ def backend_settings(config: Config) -> Iterator[None]:
     before = cudnn.enabled, cudnn.benchmark, cudnn.deterministic
     wanted = (bool(config[f"ENV.CUDNN.{key}"]) for key in ("ENABLED", "BENCHMARK", "DETERMINISTIC"))
     cudnn.enabled, cudnn.benchmark, cudnn.deterministic = wanted
-    if switched := config["ENV.DETERMINISTIC"] and not exact:
+    if switched := config.ENV.DETERMINISTIC and not exact:
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.use_deterministic_algorithms(True)
     try:

@@ -26,17 +26,17 @@ from sensorcast.runs import slug
 
 def callbacks_for(job: Job) -> list[BasicTSCallback]:
     config = job.config
-    callbacks = [copy.copy(callback) for callback in config["TRAIN.CALLBACKS"]]  # a config may serve several runs
+    callbacks = [copy.copy(callback) for callback in config.TRAIN.CALLBACKS]  # a config may serve several runs
     if not all(isinstance(callback, BasicTSCallback) for callback in callbacks):
         raise UserError("TRAIN.CALLBACKS takes instances of BasicTS's callbacks, such as GradAccumulation(2).")
     if job.ranks.size > 1 and any(isinstance(callback, SelectiveLearning) for callback in callbacks):
         raise UserError("SelectiveLearning must see every window, and each rank sees only its share. Use one device.")
-    if config["TRAIN.CLIP_GRAD_PARAM.max_norm"]:
-        callbacks.append(GradientClipping(config["TRAIN.CLIP_GRAD_PARAM.max_norm"], foreach=True))
-    if config["TRAIN.EARLY_STOPPING_PATIENCE"]:
-        callbacks.append(EarlyStopping(config["TRAIN.EARLY_STOPPING_PATIENCE"]))
-    if config["TRAIN.CL.CL_EPOCHS"]:
-        length = config["TRAIN.CL.PREDICTION_LENGTH"] or config["DATASET.PARAM.output_len"]
+    if config.TRAIN.CLIP_GRAD_PARAM.max_norm:
+        callbacks.append(GradientClipping(config.TRAIN.CLIP_GRAD_PARAM.max_norm, foreach=True))
+    if config.TRAIN.EARLY_STOPPING_PATIENCE:
+        callbacks.append(EarlyStopping(config.TRAIN.EARLY_STOPPING_PATIENCE))
+    if config.TRAIN.CL.CL_EPOCHS:
+        length = config.TRAIN.CL.PREDICTION_LENGTH or config.DATASET.PARAM.output_len
         callbacks.append(
             CurriculumLearning(
                 length, *(config[f"TRAIN.CL.{key}"] for key in ("WARM_EPOCHS", "CL_EPOCHS", "STEP_SIZE"))
@@ -44,7 +44,7 @@ def callbacks_for(job: Job) -> list[BasicTSCallback]:
         )
     required = getattr(job.model, "_required_callbacks", ())
     callbacks += [kind() for kind in required if not any(isinstance(callback, kind) for callback in callbacks)]
-    if config["TRAIN.CUDA_GRAPH"]:
+    if config.TRAIN.CUDA_GRAPH:
         require_capturable(job, callbacks)
     return callbacks
 
@@ -56,22 +56,22 @@ def host_config(job: Job, folder: Path) -> Any:
     return BasicTSForecastingConfig(
         model=built,
         model_config=BasicTSModelConfig(),
-        dataset_name=config["DATASET.NAME"],
-        input_len=config["DATASET.PARAM.input_len"],
-        output_len=config["DATASET.PARAM.output_len"],
+        dataset_name=config.DATASET.NAME,
+        input_len=config.DATASET.PARAM.input_len,
+        output_len=config.DATASET.PARAM.output_len,
         gpus=str(device.index) if device.type == "cuda" else None,
-        seed=config["ENV.SEED"],
+        seed=config.ENV.SEED,
         callbacks=callbacks_for(job),
         scaler=None,
-        rescale=config["SCALER.PARAM.rescale"],
+        rescale=config.SCALER.PARAM.rescale,
         metrics=[],
         target_metric="loss",
-        best_metric=config["METRICS.BEST"],
-        num_epochs=config["TRAIN.NUM_EPOCHS"],
-        train_batch_size=config["TRAIN.DATA.BATCH_SIZE"],
+        best_metric=config.METRICS.BEST,
+        num_epochs=config.TRAIN.NUM_EPOCHS,
+        train_batch_size=config.TRAIN.DATA.BATCH_SIZE,
         val_interval=1,
-        test_interval=config["TEST.INTERVAL"],
-        eval_horizons=config["EVAL.HORIZONS"],
+        test_interval=config.TEST.INTERVAL,
+        eval_horizons=config.EVAL.HORIZONS,
         eval_after_train=False,
         ckpt_save_dir=str(folder),
     )
@@ -88,7 +88,7 @@ class HostedRunner(BasicTSRunner):
         super().__init__(host_config(job, folder))
         setproctitle.setproctitle(title)  # the process may be a user's notebook
         self.init_logger(logging.getLogger("sensorcast"))
-        self.loss, self.metrics, self.target_metric = job.loss, job.metrics, job.config["METRICS.TARGET"]
+        self.loss, self.metrics, self.target_metric = job.loss, job.metrics, job.config.METRICS.TARGET
 
     def set_env(self, cfg: Any) -> None:
         seed_everything(cfg.seed)  # the switches are left to `backend_settings`, which also puts them back

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from sensorcast.config.code import describe
+from sensorcast.config.code import as_json
 from sensorcast.config.schema import Config
 from sensorcast.data.batches import Batches
 from sensorcast.data.panel import Panel
@@ -24,21 +24,9 @@ from sensorcast.models.calling import HISTORY_KEYS, call_model, fields_of
 from sensorcast.runners.ranks import Ranks
 from sensorcast.runs import FORMAT, slug
 
-# These never change the weights that an epoch ends with, so changing them continues a run.
-FREE_KEYS = (
-    "DESCRIPTION",
-    "GPU_NUM",
-    "DATASET.PARAM.path",
-    "TRAIN.NUM_EPOCHS",
-    "TRAIN.CKPT_SAVE_DIR",
-    "VAL.DATA.",
-    "TEST.",
-    "EVAL.",
-)
-
 
 def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(describe(value, versions=True), sort_keys=True).encode()).hexdigest()[:12]
+    return hashlib.sha256(json.dumps(as_json(value, versions=True), sort_keys=True).encode()).hexdigest()[:12]
 
 
 def file_digest(path: Path) -> str:
@@ -51,8 +39,8 @@ def seed_everything(seed: int) -> None:
 
 
 def model_name(config: Config) -> str:
-    arch = config["MODEL.ARCH"]
-    return config["MODEL.NAME"] or (arch.rpartition(":")[2] if isinstance(arch, str) else arch.__name__)
+    arch = config.MODEL.ARCH
+    return config.MODEL.NAME or (arch.rpartition(":")[2] if isinstance(arch, str) else arch.__name__)
 
 
 class Job:
@@ -62,8 +50,8 @@ class Job:
         self.config, self.device, self.ranks, self.name = config, device, Ranks(), model_name(config)
         self.task = task = Task(config, panel, chained)
         self.scaling = scaling or task.scaling
-        self.loss = find_metric(config["TRAIN.LOSS"])
-        self.metrics = {name: find_metric(function) for name, function in config["METRICS.FUNCS"].items()}
+        self.loss = find_metric(config.TRAIN.LOSS)
+        self.metrics = {name: find_metric(function) for name, function in config.METRICS.FUNCS.items()}
         for function in (self.loss, *self.metrics.values()):
             if isinstance(function, torch.nn.Module):
                 function.to(device)
@@ -72,7 +60,7 @@ class Job:
                 raise UserError(
                     f"The metric {name} takes `{extra[0]}`, and metrics are given only the batch. Remove it."
                 )
-        seed_everything(config["ENV.SEED"])
+        seed_everything(config.ENV.SEED)
         arch, param, features = (config[f"MODEL.{key}"] for key in ("ARCH", "PARAM", "FORWARD_FEATURES"))
         self.model = build_model(arch, param, task.shape, panel.graph, features).to(device)
         self.fields = fields_of(self.model)
@@ -81,9 +69,9 @@ class Job:
                 raise UserError(f"{self.name} asks for `{field}`, which needs {key}. Set it.")
         if "history" in self.fields or task.framing.stacked:
             task.windows.row_origins(np.zeros(0, int))  # refuses a period shorter than a step
-        if config["EVAL.MEMBERS"] > 1 and "history" not in self.fields:
+        if config.EVAL.MEMBERS > 1 and "history" not in self.fields:
             raise UserError(f"EVAL.MEMBERS anchors members on different past periods, and {self.name} reads none.")
-        if config["MODEL.SETUP_GRAPH"]:  # some models make their parameters on the first call
+        if config.MODEL.SETUP_GRAPH:  # some models make their parameters on the first call
             batch = self.batches.inputs(*task.index("train").locate(np.zeros(2, int)), self.fields)
             call_model(self.model.eval(), batch, task.framing.output_len)
         self.best_file = f"{slug(self.name)}_best_val_{slug(config['METRICS.TARGET'])}.pt"
@@ -95,7 +83,7 @@ class Job:
     @cached_property
     def identity(self) -> str:
         """Equal for two jobs only if one may take up the other's checkpoints."""
-        settings = {key: value for key, value in self.config.items() if not key.startswith(FREE_KEYS)}
+        settings = self.config.shaping("weights")
         settings["TRAIN.DATA.BATCH_SIZE"] *= self.ranks.size
         if (start := settings["TRAIN.FINETUNE_FROM"]) and Path(start).is_file():
             settings["TRAIN.FINETUNE_FROM"] = file_digest(Path(start))
@@ -104,15 +92,15 @@ class Job:
     def protocol(self, part: str) -> dict[str, Any]:
         """What must be equal for two runs' scores to be ranked together."""
         config, task = self.config, self.task
-        length = task.framing.output_len * config["EVAL.ROUNDS"]
-        origins = task.split.origins(part, length)[:: config["TEST.STRIDE"]]
+        length = task.framing.output_len * config.EVAL.ROUNDS
+        origins = task.split.origins(part, length)[:: config.TEST.STRIDE]
         return {
             "data": task.panel.fingerprint[:16],
             "origins": [origins.start, origins[-1], origins.step],
             "horizon": length,
             "null": task.framing.null,
             "filled": task.framing.filled,
-            "units": "data" if config["SCALER.PARAM.rescale"] else f"scaled {digest(self.scaling.std.round(9))}",
+            "units": "data" if config.SCALER.PARAM.rescale else f"scaled {digest(self.scaling.std.round(9))}",
         }
 
     def facts(self) -> dict[str, Any]:
@@ -139,7 +127,7 @@ class Job:
             "clock": asdict(panel.clock),
             "shape": asdict(task.shape),
             "framing": asdict(task.framing),
-            "config": describe(self.config),
+            "config": as_json(self.config),
             "series": panel.series,
             "stations": {"ids": list(panel.schema.sites), "coordinates": places} if panel.schema.sites else None,
             "schema": panel.schema.to_json(),

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from sensorcast.config.code import resolve
+from sensorcast.config.loading import load_config
 from sensorcast.config.schema import Config
 from sensorcast.data.panel import Panel
 from sensorcast.data.statistics import Scaling
@@ -30,31 +31,32 @@ DEVICES = {"cpu": "CPU", "cuda": "GPU"}
 
 
 def runner_class(config: Config) -> type[SimpleTimeSeriesForecastingRunner]:
-    kind = resolve(config["RUNNER"])
+    kind = resolve(config.RUNNER)
     if not (isinstance(kind, type) and issubclass(kind, SimpleTimeSeriesForecastingRunner)):
         raise UserError("RUNNER must be a runner from sensorcast.runners, or a subclass. Change the import line.")
     return kind
 
 
 def make_job(config: Config, gpus: str | None, panel: Panel | None = None, scaling: Scaling | None = None) -> Job:
+    config = load_config(config)  # it may be a plain dict, or have been changed in place
     keep_freed_memory()
     chained, device = (
         runner_class(config).chained,
-        choose_device("cpu" if gpus is None and not config["GPU_NUM"] else gpus),
+        choose_device("cpu" if gpus is None and not config.GPU_NUM else gpus),
     )
     panel = panel or open_panel(config)
     if scaling is not None and len(scaling.mean) != len(panel.series):
         raise UserError(f"The checkpoint is for {len(scaling.mean)} series, and {panel.name} has {len(panel.series)}.")
     job = Job(config, panel, chained, device, scaling)
-    for part in config["EVAL.SPLITS"] or ["test"]:
-        job.task.index(part, rounds=config["EVAL.ROUNDS"])
+    for part in config.EVAL.SPLITS or ["test"]:
+        job.task.index(part, rounds=config.EVAL.ROUNDS)
     return job
 
 
 def default_home(job: Job) -> Path:
     lengths = job.task.framing.input_len, job.task.framing.output_len
     usual = Path("checkpoints", slug(job.name), "_".join(map(str, (slug(job.task.panel.name), *lengths))))
-    return Path(job.config["TRAIN.CKPT_SAVE_DIR"] or usual)
+    return Path(job.config.TRAIN.CKPT_SAVE_DIR or usual)
 
 
 @contextmanager
@@ -77,7 +79,7 @@ def finish(job: Job, folder: Path, parts: list[str]) -> dict[str, Any]:
     if job.ranks.first:
         pack_for_predict(job, folder)
     results = Results(job, folder)
-    scores = {part: results.score(part) for part in job.config["EVAL.SPLITS"] or parts}
+    scores = {part: results.score(part) for part in job.config.EVAL.SPLITS or parts}
     log.info("The run is in %s", folder)
     return scores
 
@@ -87,10 +89,10 @@ def make_ready(job: Job) -> None:
     config = job.config
     build_schedule(config, build_optimizer(config, [], job.device))
     callbacks_for(job)
-    if not config["EVAL.SPLITS"]:
-        job.task.index("val", rounds=config["EVAL.ROUNDS"])
-    if config["TRAIN.FINETUNE_FROM"]:
-        path = Path(config["TRAIN.FINETUNE_FROM"])
+    if not config.EVAL.SPLITS:
+        job.task.index("val", rounds=config.EVAL.ROUNDS)
+    if config.TRAIN.FINETUNE_FROM:
+        path = Path(config.TRAIN.FINETUNE_FROM)
         load_weights(job.model, load_checkpoint(path)["model_state_dict"], path)
 
 
@@ -121,7 +123,7 @@ def evaluate(
     # Weights belong with the scaling that they were trained under. The release's checkpoints carry none.
     stats = saved.get("scaler_stats") if "fingerprint" in saved else None
     scaling = Scaling(**{name: x.numpy() for name, x in stats.items()}) if stats else None
-    job = make_job(config, gpus if config["EVAL.USE_GPU"] else "cpu", panel, scaling)
+    job = make_job(config, gpus if config.EVAL.USE_GPU else "cpu", panel, scaling)
     load_weights(job.model, saved["model_state_dict"], checkpoint)
     if saved.get("fingerprint", job.task.panel.fingerprint) != job.task.panel.fingerprint:
         log.warning(

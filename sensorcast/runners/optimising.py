@@ -55,19 +55,19 @@ def _build(key: str, config: Config, library: ModuleType, first: Any, extras: Ma
 
 
 def build_optimizer(config: Config, parameters: list[nn.Parameter], device: torch.device) -> optim.Optimizer:
-    adam = config["TRAIN.OPTIM.TYPE"] in ("Adam", "AdamW") and "foreach" not in config["TRAIN.OPTIM.PARAM"]
+    adam = config.TRAIN.OPTIM.TYPE in ("Adam", "AdamW") and "foreach" not in config.TRAIN.OPTIM.PARAM
     extras = {"fused": True} if adam and all(p.is_floating_point() for p in parameters) else {}
     # A model with nothing to learn still needs an optimiser for BasicTS's hooks.
     held = parameters or [nn.Parameter(torch.zeros(1, device=device))]
-    graphed = bool(config["TRAIN.CUDA_GRAPH"]) and device.type == "cuda"
+    graphed = bool(config.TRAIN.CUDA_GRAPH) and device.type == "cuda"
     return _build("TRAIN.OPTIM", config, optim, held, extras | {"capturable": graphed})
 
 
 def build_schedule(config: Config, optimizer: optim.Optimizer) -> Any:
-    if config["TRAIN.LR_SCHEDULER.TYPE"] is None:
+    if config.TRAIN.LR_SCHEDULER.TYPE is None:
         return None
-    watching = config["TRAIN.LR_SCHEDULER.TYPE"] in ("ReduceLROnPlateau", optim.lr_scheduler.ReduceLROnPlateau)
-    extras = {"mode": config["METRICS.BEST"]} if watching else {}
+    watching = config.TRAIN.LR_SCHEDULER.TYPE in ("ReduceLROnPlateau", optim.lr_scheduler.ReduceLROnPlateau)
+    extras = {"mode": config.METRICS.BEST} if watching else {}
     return _build("TRAIN.LR_SCHEDULER", config, optim.lr_scheduler, optimizer, extras)
 
 

@@ -44,10 +44,10 @@ class SimpleTimeSeriesForecastingRunner(HostedRunner):
 
     def __init__(self, job: Job, folder: Path) -> None:
         super().__init__(job, folder)
-        bfloat16 = uses_bfloat16(job.config["TRAIN.PRECISION"], self.model, job.device)
+        bfloat16 = uses_bfloat16(job.config.TRAIN.PRECISION, self.model, job.device)
         self.precision, self.ptdtype = ("bfloat16", torch.bfloat16) if bfloat16 else ("float32", torch.float32)
         self.amp_ctx = torch.autocast(
-            job.device.type, torch.bfloat16, enabled=bfloat16, cache_enabled=not job.config["TRAIN.CUDA_GRAPH"]
+            job.device.type, torch.bfloat16, enabled=bfloat16, cache_enabled=not job.config.TRAIN.CUDA_GRAPH
         )
         self.state = RunState(self)
         self.best_metrics: dict[str, float] = {}
@@ -62,10 +62,10 @@ class SimpleTimeSeriesForecastingRunner(HostedRunner):
 
     def _init_train(self) -> None:
         job, config = self.job, self.config
-        self.training_unit, self.num_epochs, self.index = "epoch", config["TRAIN.NUM_EPOCHS"], job.task.index("train")
-        sizes = len(self.index), config["TRAIN.DATA.BATCH_SIZE"], config["TRAIN.STEPS_PER_EPOCH"]
+        self.training_unit, self.num_epochs, self.index = "epoch", config.TRAIN.NUM_EPOCHS, job.task.index("train")
+        sizes = len(self.index), config.TRAIN.DATA.BATCH_SIZE, config.TRAIN.STEPS_PER_EPOCH
         self.sampler = EpochSampler(
-            *sizes, config["TRAIN.DATA.SHUFFLE"], config["ENV.SEED"], self.ranks.rank, self.ranks.size
+            *sizes, config.TRAIN.DATA.SHUFFLE, config.ENV.SEED, self.ranks.rank, self.ranks.size
         )
         self.train_data_loader = DataLoader(
             Numbers(len(self.index)), batch_sampler=self.sampler, collate_fn=self._gather
@@ -89,23 +89,23 @@ class SimpleTimeSeriesForecastingRunner(HostedRunner):
             describe_run(self.folder, self.job.facts())
         if not self.resumed:
             self.state.start_afresh()
-        self.average = Average(self.parameters, self.config["TRAIN.EMA"])
+        self.average = Average(self.parameters, self.config.TRAIN.EMA)
         if self.resumed:
             self.state.restore(self.resumed)
 
     def _init_validation(self) -> None:
-        self.val_data_loader = self.job.task.index("val", self.config["VAL.STRIDE"])
+        self.val_data_loader = self.job.task.index("val", self.config.VAL.STRIDE)
         self.register_scores("val")
 
     def _init_test(self) -> None:
         if self.test_interval:
-            self.test_data_loader = self.job.task.index("test", self.config["TEST.STRIDE"])
+            self.test_data_loader = self.job.task.index("test", self.config.TEST.STRIDE)
         self.register_scores("test")
 
     def _gather(self, numbers: list[int]) -> Batch:
-        job, share = self.job, self.config["TRAIN.HIDE"]
+        job, share = self.job, self.config.TRAIN.HIDE
         site, origin = self.index.locate(np.maximum(numbers, 0))
-        hiding = Hiding((self.config["ENV.SEED"], self.epoch), share) if share else None
+        hiding = Hiding((self.config.ENV.SEED, self.epoch), share) if share else None
         cells = job.task.windows.targets(site, origin, job.task.framing.output_len, self.chained)
         batch = job.batches.inputs(site, origin, job.fields, hiding) | job.batches.targets(cells)
         if numbers[0] == PADDING:
@@ -165,7 +165,7 @@ class SimpleTimeSeriesForecastingRunner(HostedRunner):
         self.num_steps, self.global_steps = self.num_epochs * self.steps_per_epoch, self.start_step + 1
         self.train_time_predictor = TimePredictor(self.start_step, self.num_steps)
         self.loss_sums = torch.zeros(2, dtype=torch.float64, device=self.job.device)
-        graphed = self.config["TRAIN.CUDA_GRAPH"]
+        graphed = self.config.TRAIN.CUDA_GRAPH
         learn = GraphedStep(self._learn, self.optimizer, self.job.device) if graphed else self._learn
         for epoch in range(self.start_epoch + 1, self.num_epochs + 1):
             if self.should_training_stop:
@@ -179,21 +179,33 @@ class SimpleTimeSeriesForecastingRunner(HostedRunner):
             self.on_epoch_end(epoch, self.global_steps)
 
     def _take_steps(self, learn: Callable[[Batch], None]) -> None:
+        time_spent = self._share_of_time_spent()
         for data in progress(self.train_data_loader):
             self.callback_handler.trigger("on_step_start", self, epoch=self.epoch, step=self.global_steps)
             if isinstance(self.schedule, WarmupCosine):
-                self.schedule.set_progress((self.global_steps - 0.5) / self.num_steps)
+                self.schedule.set_progress(max((self.global_steps - 0.5) / self.num_steps, time_spent))
             learn(data)
             self.average.update(self.global_steps)
             self.callback_handler.trigger("on_step_end", self, step=self.global_steps)
             self.global_steps += 1
+            time_spent = self._share_of_time_spent()
+            if time_spent >= 1:
+                self.should_training_stop = True
             if self.should_training_stop:
                 break
+
+    def _share_of_time_spent(self) -> float:
+        """How much of `TRAIN.TIME_LIMIT` is gone, by the first rank's clock, so that all ranks stop together."""
+        if self.config.TRAIN.TIME_LIMIT is None:
+            return 0.0
+        earlier = sum(epoch["train_seconds"] for epoch in self.state.curve)
+        share = (earlier + time.time() - self.epoch_start_time) / self.config.TRAIN.TIME_LIMIT
+        return min(self.ranks.from_first(share), 1.0)
 
     def on_epoch_start(self, epoch: int) -> None:
         self.epoch = self.sampler.epoch = epoch
         # Each epoch has its own seed, so a checkpoint need not hold any generator's state.
-        seeds = np.random.SeedSequence([self.config["ENV.SEED"], epoch, self.ranks.rank])
+        seeds = np.random.SeedSequence([self.config.ENV.SEED, epoch, self.ranks.rank])
         seed_everything(int(seeds.generate_state(1)[0]))
         self.status = RunnerStatus.TRAINING
         self.model.train()
@@ -222,7 +234,7 @@ class SimpleTimeSeriesForecastingRunner(HostedRunner):
         self.state.curve[-1] |= {f"{part}_{name}": value for name, value in scores.items()}
 
     def validate(self, train_step: int | None = None, train_epoch: int | None = None) -> None:
-        if self.epoch % self.config["VAL.INTERVAL"] and self.epoch < self.num_epochs and not self.should_training_stop:
+        if self.epoch % self.config.VAL.INTERVAL and self.epoch < self.num_epochs and not self.should_training_stop:
             return
         self.callback_handler.trigger("on_validate_start", self)
         self.status = RunnerStatus.VALIDATING

@@ -108,7 +108,7 @@ class RunState:
 
     def start_afresh(self) -> None:
         job, started = self.job, time.time()
-        if not job.config["TRAIN.FINETUNE_FROM"] and callable(fit := getattr(job.model, "fit_statistics", None)):
+        if not job.config.TRAIN.FINETUNE_FROM and callable(fit := getattr(job.model, "fit_statistics", None)):
             with torch.no_grad():
                 fit(job.task, job.batches)
         self.fitting_seconds = time.time() - started

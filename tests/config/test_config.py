@@ -1,6 +1,7 @@
 """Loading configs, changing them, and the ones that ship."""
 
 import math
+import pickle
 import re
 from pathlib import Path
 
@@ -302,3 +303,21 @@ def test_a_run_identity_sees_values_inside_objects(make):
 def test_every_key_is_in_the_manual():
     manual = (Path(__file__).parents[2] / "docs" / "config.md").read_text(encoding="utf-8")
     assert [key for key in KEYS if f"`{key}`" not in manual] == []
+
+
+def test_attributes_and_dotted_keys_are_one_thing():
+    config = tiny_config()
+    config["TRAIN.OPTIM.PARAM"] = {"lr": 0.5}
+    changed = config | {"ENV.SEED": 7}
+    assert (changed.TRAIN.OPTIM.PARAM, changed.ENV.SEED, changed["ENV.SEED"]) == ({"lr": 0.5}, 7, 7)
+    assert config.ENV.SEED == 1
+    assert pickle.loads(pickle.dumps(changed)) == changed == load_config(dict(changed))
+    with pytest.raises(AttributeError):
+        config.TRAIN.NUM_EPOCH = 2
+
+
+def test_a_shorter_output_drops_the_later_horizons():
+    assert load_config("STID/PEMS08", {"DATASET.PARAM.output_len": 6}).EVAL.HORIZONS == [3, 6]
+    assert load_config("STID/PEMS08", {"MODEL.PARAM.output_len": 2}).EVAL.HORIZONS is None
+    with pytest.raises(UserError, match="past the output length"):
+        load_config("STID/PEMS08", {"DATASET.PARAM.output_len": 6, "EVAL.HORIZONS": [12]})

@@ -325,3 +325,12 @@ def test_a_bad_setting_is_refused_before_anything_is_written(changes, message, t
     with pytest.raises(UserError, match=message):
         train(tmp_path / "run", changes)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_spent_time_limit_finishes_the_run_after_one_validation(tmp_path):
+    steps = []
+    counting = watching(on_step_end=lambda runner: steps.append(runner.global_steps))
+    for _ in range(2):
+        train(tmp_path, {"TRAIN.TIME_LIMIT": 1e-9, "VAL.INTERVAL": 5, "TRAIN.CALLBACKS": [counting]})
+    assert steps == [1]
+    assert curve(tmp_path, "val_MAE") == [pytest.approx(scores(tmp_path, "val")["overall/MAE"])]
