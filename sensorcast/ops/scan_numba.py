@@ -183,8 +183,8 @@ def swap_float_mode(builder: Any, mode: Any) -> Any:
     if not _X86:
         return mode
     old, new = cgutils.alloca_once(builder, _INT), cgutils.alloca_once_value(builder, mode)
-    _call(builder, "llvm.x86.sse.stmxcsr", ir.VoidType(), old)
-    _call(builder, "llvm.x86.sse.ldmxcsr", ir.VoidType(), new)
+    for name, place in (("stmxcsr", old), ("ldmxcsr", new)):  # Numba 0.61's LLVM insists on pointers to bytes
+        _call(builder, f"llvm.x86.sse.{name}", ir.VoidType(), builder.bitcast(place, cgutils.voidptr_t))
     return builder.load(old)
 
 
