@@ -15,7 +15,10 @@ class FileServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.files = {}
         self.cut = set()  # paths whose transfer breaks off halfway
+        self.troubles = {}  # for a path, what its next requests meet: a status, or "silence"
         self.requests = []
+        self.agents = set()
+        self.closing = threading.Event()
 
     def publish(self, path, content):
         """Serve `content` with its hash beside it, as SENSORCAST_MIRROR expects."""
@@ -27,6 +30,7 @@ class FileServer(ThreadingHTTPServer):
         return self
 
     def __exit__(self, *_):
+        self.closing.set()
         self.shutdown()
         self.server_close()
 
@@ -35,6 +39,10 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         path = self.path.lstrip("/")
         self.server.requests.append(path)
+        self.server.agents.add(self.headers["User-Agent"])
+        if self.server.troubles.get(path):
+            trouble = self.server.troubles[path].pop(0)
+            return self.server.closing.wait() if trouble == "silence" else self.send_error(trouble)
         content = self.server.files.get(path)
         if content is None:
             return self.send_error(404)

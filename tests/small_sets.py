@@ -15,6 +15,7 @@ def isolate(monkeypatch, folder, mirror):
     monkeypatch.setenv("SENSORCAST_DATA", str(folder))
     monkeypatch.setenv("SENSORCAST_MIRROR", mirror)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr("sensorcast.datasets.download.PAUSES", (0, 0, 0))
     for name, entry in CATALOGUE.items():
         monkeypatch.setitem(CATALOGUE, name, replace(entry, urls=()))
 

@@ -29,7 +29,7 @@ def run(args: Namespace) -> None:
             args.name, stations.Selection(args.stations, args.count, args.box), args.source
         )
     elif args.source or args.stations or args.count or args.box:
-        raise UserError(f"--source, --stations, --count and --box apply to {' and '.join(stations.STATION_SETS)} only.")
+        raise UserError("--source, --stations, --count and --box apply to sets of stations only.")
     else:
         from sensorcast.datasets.prepare import prepare_table
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from sensorcast.datasets.catalogue import CATALOGUE, data_dir, raw_dir
 from sensorcast.datasets.edges import read_matrix
+from sensorcast.datasets.exports import GRAPH
 from sensorcast.datasets.prepare import open_table
-from sensorcast.datasets.store import GRAPH
 from sensorcast.errors import UserError, unknown
 
 KINDS = ("scalap", "normlap", "symnadj", "transition", "doubletransition", "identity", "original")
@@ -51,7 +51,7 @@ def _raw_matrix(path: Path) -> np.ndarray:
 def _graph_files(name: str) -> str:
     entry = CATALOGUE[name]
     if entry.graph == "distances":
-        return "DCRNN's adj_mx.pkl or its distances_*.csv"
+        return f"{entry.graph_files[0]}, DCRNN's adj_mx.pkl or its distances_*.csv"
     return " and ".join(entry.graph_files) or f"a matrix named adj_{name}.npy"
 
 

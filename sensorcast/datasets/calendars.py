@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from sensorcast.data.clock import Clock
-from sensorcast.datasets.catalogue import Entry
+from sensorcast.datasets.catalogue import SensorSet
 
 
 def frequency(minutes: float) -> str:
@@ -17,7 +17,7 @@ def regular_times(start: str | pd.Timestamp, minutes: float, steps: int) -> np.n
     return pd.date_range(start, periods=steps, freq=frequency(minutes), unit="s").to_numpy()
 
 
-def release_calendar(entry: Entry, times: np.ndarray) -> tuple[Clock, np.ndarray]:
+def release_calendar(entry: SensorSet, times: np.ndarray) -> tuple[Clock, np.ndarray]:
     clock = Clock(frequency(entry.minutes))
     if entry.from_row is None:
         return clock, clock.calendar(times)

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from sensorcast.datasets.catalogue import Entry
-from sensorcast.datasets.sources import Sources
+from sensorcast.datasets.catalogue import SensorSet
+from sensorcast.datasets.raw_files import RawFiles
 from sensorcast.datasets.text import read_text_table
 from sensorcast.errors import UserError
 from sensorcast.reading.pickles import read_pickle
@@ -17,7 +17,7 @@ log = logging.getLogger("sensorcast")
 WEAKEST_WEIGHT = 0.1  # DCRNN's cut
 
 
-def read_graph(entry: Entry, sources: Sources, series: list[str]) -> tuple[np.ndarray | None, list[str]]:
+def read_graph(entry: SensorSet, sources: RawFiles, series: list[str]) -> tuple[np.ndarray | None, list[str]]:
     """The (series, series) weights, if there are any, and the series' names, which a list of ids replaces."""
     if sources.ids:
         series = _read_ids(sources.ids, len(series))

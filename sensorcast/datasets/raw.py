@@ -4,6 +4,7 @@ import csv
 import gzip
 import zipfile
 import zlib
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -11,9 +12,9 @@ import pandas as pd
 
 from sensorcast.data.panel import Panel, table_panel
 from sensorcast.datasets.calendars import regular_times, release_calendar
-from sensorcast.datasets.catalogue import CATALOGUE, Entry
+from sensorcast.datasets.catalogue import CATALOGUE, SensorSet, raw_dir
 from sensorcast.datasets.edges import read_graph
-from sensorcast.datasets.sources import Sources
+from sensorcast.datasets.raw_files import RawFiles, find_raw_files
 from sensorcast.datasets.text import read_text_table
 from sensorcast.errors import UserError
 from sensorcast.reading.hdf import read_frame
@@ -21,7 +22,7 @@ from sensorcast.reading.hdf import read_frame
 UNREADABLE = (OSError, EOFError, ValueError, TypeError, csv.Error, zlib.error, zipfile.BadZipFile)
 
 
-def read_raw(name: str, sources: Sources) -> Panel:
+def read_raw(name: str, sources: RawFiles) -> Panel:
     entry, path = CATALOGUE[name], sources.values
     try:
         frame = _read_frame(path, entry).astype(np.float32)
@@ -40,10 +41,10 @@ def read_raw(name: str, sources: Sources) -> Panel:
     return table_panel(name, frame.to_numpy(), times, clock, series, calendar, graph)
 
 
-def _read_frame(path: Path, entry: Entry) -> pd.DataFrame:
+def _read_frame(path: Path, entry: SensorSet) -> pd.DataFrame:
     suffix = path.suffix.lower()
     if suffix == ".npz":
-        return pd.DataFrame(_first_channel(path), copy=False)
+        return pd.DataFrame(_read_npz(path)[..., 0], copy=False)
     if suffix in (".h5", ".hdf5"):
         return read_frame(path)
     data = _zip_member(path, entry.file) if suffix == ".zip" else path.read_bytes()
@@ -51,7 +52,24 @@ def _read_frame(path: Path, entry: Entry) -> pd.DataFrame:
     return read_text_table(gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data)
 
 
-def _first_channel(path: Path) -> np.ndarray:
+def read_channels(name: str, wanted: Sequence[str]) -> dict[str, np.ndarray]:
+    """Those of `wanted` that the raw file of the table called `name` measures, each (step, series)."""
+    listed = CATALOGUE[name]
+    numbers = {channel: number for number, channel in enumerate(listed.channels) if channel in wanted}
+    if not numbers:
+        return {}
+    raw = find_raw_files(name)
+    array = _read_npz(raw.values) if raw and raw.values.suffix.lower() == ".npz" else None
+    if array is None or array.shape[2] != len(listed.channels):
+        raise UserError(
+            f"The {' and '.join(numbers)} of {name} must come from a file with the channels "
+            f"{', '.join(listed.channels)}. Put the official {listed.file} in {raw_dir(name)}."
+        )
+    return {channel: array[..., number] for channel, number in numbers.items()}
+
+
+def _read_npz(path: Path) -> np.ndarray:
+    """(step, series, channel)."""
     with zipfile.ZipFile(path) as archive:
         members = archive.namelist()
         if "data.npy" not in members and len(members) != 1:
@@ -60,7 +78,7 @@ def _first_channel(path: Path) -> np.ndarray:
             array = np.lib.format.read_array(member, allow_pickle=False)
     if array.ndim not in (2, 3):
         raise ValueError(f"its shape is {array.shape}, not (steps, series) or (steps, series, channels)")
-    return array[..., 0] if array.ndim == 3 else array
+    return np.atleast_3d(array)
 
 
 def _zip_member(path: Path, file: str) -> bytes:

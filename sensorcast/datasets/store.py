@@ -1,100 +1,219 @@
-"""A prepared folder: three pickles, and a manifest that is written last and vouches for them."""
+"""The store: a folder of prepared files, and a manifest that is written last and vouches for them.
 
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+Tables and stations share its rules. A store is used as it is when its files are whole, its options are those asked
+for, and its raw files are either unchanged or gone. Otherwise one process at a time writes it again.
+"""
+
+import logging
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from itertools import count
 from pathlib import Path
+from typing import Any, Protocol
 
-import numpy as np
 import pooch
+from filelock import FileLock, Timeout
 
-from sensorcast.data.clock import Clock
-from sensorcast.data.panel import Panel, table_panel
-from sensorcast.data.statistics import fit_scaling, moments
-from sensorcast.datasets.basicts_layout import write_basicts
-from sensorcast.datasets.edges import read_matrix
+from sensorcast.data.panel import Panel
 from sensorcast.errors import UserError
-from sensorcast.files import read_json, write_json
-from sensorcast.reading.pickles import read_pickle, write_pickle
+from sensorcast.files import make_folder, read_json, write_json
 
-FORMAT = 1  # raise it whenever the same raw file would be prepared differently
-MANIFEST, DATA, SCALER, GRAPH = "manifest.json", "data.pkl", "scaler.pkl", "adj_mx.pkl"
+log = logging.getLogger("sensorcast")
 
-
-@dataclass(frozen=True)
-class Options:
-    ratios: list[float]
-    each_series: bool
-    basicts: bool
+FORMAT = 1  # raise it whenever the same raw files would be prepared differently
+MANIFEST = "manifest.json"
+LEFTOVERS = ".partial-[0-9]*-*"  # scratch files and folders of a process that was killed
+DAMAGE = (OSError, EOFError, ValueError, LookupError, TypeError)  # what reading a damaged file may raise
 
 
 @dataclass(frozen=True)
 class Manifest:
-    format: int
     name: str
-    fingerprint: str
-    shape: list[int]
-    clock: Clock
-    options: Options
-    sources: dict[str, str]  # sha256 of each raw file
-    files: dict[str, str]  # sha256 of each prepared file
+    fingerprint: str  # of the panel
+    sources: dict[str, str]  # stamps that change whenever the raw files do
+    options: dict[str, Any] = field(default_factory=dict)  # what was asked for
+    files: dict[str, str] = field(default_factory=dict)  # the sha256 of each prepared file
+    details: dict[str, Any] = field(default_factory=dict)  # whatever else opening it needs
+
+
+class Preparer(Protocol):
+    """What differs between kinds of data."""
+
+    def stamps(self) -> dict[str, str] | None:
+        """What `Manifest.sources` should be. None if the raw files are gone."""
+
+    def options(self, previous: Manifest | None) -> dict[str, Any]:
+        """What `Manifest.options` should be, given the store's `previous` manifest."""
+
+    def load(self, folder: Path, manifest: Manifest) -> Panel:
+        """The data in `folder`. Raises one of DAMAGE if it is not what `manifest` says."""
+
+    def write(self, folder: Path, previous: Manifest | None) -> Panel:
+        """Read the raw files and `publish` them in `folder`, in place of the `previous` content."""
+
+
+class StaleError(Exception):
+    """Says why a store must be written again."""
+
+
+def open_or_prepare(folder: Path, preparer: Preparer) -> Panel:
+    """The data in the store at `folder`, which `preparer` first writes if it is absent, damaged or stale."""
+    with suppress(StaleError):  # reading takes no lock, so a finished store may be read-only
+        return open_unchanged(folder, preparer)
+    with locked(folder):
+        try:
+            return open_unchanged(folder, preparer)  # another process may have done the work meanwhile
+        except StaleError as reason:
+            log.info("Preparing %s: %s.", folder, reason)
+        previous = read_manifest(folder)
+        if previous is None and _is_whole_json(folder / MANIFEST):
+            raise in_the_way(folder / MANIFEST)
+        return preparer.write(folder, previous)
+
+
+def open_unchanged(folder: Path, preparer: Preparer) -> Panel:
+    """The data in the store at `folder`, as `preparer` loads it. Raises `StaleError` if it cannot be used as it is."""
+    manifest = read_manifest(folder)
+    if manifest is None:
+        raise StaleError("its manifest is damaged" if (folder / MANIFEST).exists() else "it is not finished yet")
+    if preparer.stamps() not in (None, manifest.sources):
+        raise StaleError("its raw files have changed")
+    if preparer.options(manifest) != manifest.options:
+        raise StaleError("other settings are asked for")
+    for file in manifest.files:
+        if not is_intact(folder, manifest, file):
+            raise StaleError(f"{file} is damaged or absent")
+    try:
+        return preparer.load(folder, manifest)
+    except DAMAGE as error:
+        raise StaleError(f"it is damaged ({error})") from error
 
 
 def read_manifest(folder: Path) -> Manifest | None:
-    """None if it is absent, damaged or of another format."""
+    """The manifest in `folder`, or None if it is absent, damaged or of another format."""
     try:
-        fields = read_json(folder / MANIFEST)
-        fields |= {"clock": Clock(**fields["clock"]), "options": Options(**fields["options"])}
-        fields |= {key: dict(fields[key]) for key in ("sources", "files")}
-        return Manifest(**fields) if fields["format"] == FORMAT and fields["sources"] and fields["files"] else None
-    except (ValueError, TypeError, KeyError):
+        fields = dict(read_json(folder / MANIFEST))
+        if fields.pop("format") != FORMAT:
+            return None
+        if "source_stamp" in fields:  # a store of stations from version 0.1.0
+            fields["sources"] = {"stations": fields.pop("source_stamp")}
+        return Manifest(
+            name=fields.pop("name"),
+            fingerprint=fields.pop("fingerprint"),
+            sources=dict(fields.pop("sources")),
+            options=dict(fields.pop("options", {})),
+            files=dict(fields.pop("files", {})),
+            details=fields,
+        )
+    except DAMAGE:
         return None
 
 
-def damaged_files(folder: Path, manifest: Manifest) -> set[str]:
-    return {file for file, digest in manifest.files.items() if _hash(folder / file) != digest}
+def is_intact(folder: Path, manifest: Manifest | None, file: str) -> bool:
+    """Whether `file` in `folder` is, byte for byte, the one that `manifest` lists."""
+    if manifest is None or file not in manifest.files:
+        return False
+    return _sha256(folder / file) == manifest.files[file]
 
 
-def _hash(path: Path) -> str | None:
+def publish(folder: Path, manifest: Manifest, staged: Path | None = None) -> Manifest:
+    """Make `manifest`, and the files in the folder `staged`, the content of the store at `folder`.
+
+    Nothing is lost: a stranger's file that is in the way stops this before any change, and a file of ours that has
+    been changed since is kept under another name. Returns the manifest, which now lists the staged files too.
+    """
+    previous = read_manifest(folder)
+    listed = previous.files if previous else {}
+    # Names sort meta.json ahead of BasicTS's arrays, so that arrays left by a killed process are known as ours.
+    new = {path.name: pooch.file_hash(path) for path in sorted(staged.iterdir())} if staged else {}
+    differing = [file for file in new if os.path.lexists(folder / file) and _sha256(folder / file) != new[file]]
+    for file in differing:
+        if file not in listed:
+            raise in_the_way(folder / file)
+    for file in differing:
+        if not is_intact(folder, previous, file):
+            _set_aside(folder / file)
+    if previous is None and (folder / MANIFEST).exists():
+        _set_aside(folder / MANIFEST)
+    for path in sorted(staged.iterdir()) if staged else ():
+        path.replace(folder / path.name)
+
+    manifest = replace(manifest, files=manifest.files | new)
+    fields = {name: value for name, value in vars(manifest).items() if name != "details"}
+    write_json(folder / MANIFEST, {"format": FORMAT, **fields, **manifest.details})
+    for path in folder.iterdir():
+        if path.name not in manifest.files and is_intact(folder, previous, path.name):
+            path.unlink()  # such as a graph that the raw files no longer have
+    return manifest
+
+
+def in_the_way(path: Path) -> UserError:
+    """The error for a file at `path` that preparing would have to replace."""
+    return UserError(
+        f"{path} is in the way, and sensorcast has no record of writing it. Move it away, or choose another --data-dir."
+    )
+
+
+@contextmanager
+def staging(folder: Path) -> Iterator[Path]:
+    """A scratch folder inside `folder`, for files that are to be published together."""
+    staged = make_folder(folder / f".partial-{os.getpid()}-files")
+    try:
+        yield staged
+    finally:
+        shutil.rmtree(staged, ignore_errors=True)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Be the only process that writes in `folder`. Any failure to write there gives one message."""
+    lock = FileLock(make_folder(folder) / ".lock")
+    try:
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            log.info("Waiting for another process to prepare %s", folder)
+            lock.acquire()
+        clear_leftovers(folder)
+        yield
+    except OSError as error:
+        raise UserError(
+            f"Cannot write in {folder}: {error.strerror or error}. Choose a writable --data-dir with enough room, "
+            "or make room and run again."
+        ) from error
+    finally:
+        lock.release()
+
+
+def clear_leftovers(folder: Path) -> None:
+    """Remove the scratch files that a killed process left in `folder`. The caller holds the lock."""
+    for leftover in folder.glob(LEFTOVERS):
+        if leftover.is_dir():
+            shutil.rmtree(leftover)
+        else:
+            leftover.unlink()
+
+
+def _set_aside(path: Path) -> None:
+    names = (path.with_name(f"{path.name}.changed-{number}") for number in count(1))
+    kept = next(name for name in names if not os.path.lexists(name))
+    path.rename(kept)
+    log.warning("%s is not as sensorcast wrote it. It is kept as %s, which you may delete.", path, kept.name)
+
+
+def _sha256(path: Path) -> str | None:
     try:
         return pooch.file_hash(path)
     except OSError:
         return None
 
 
-def load(folder: Path, manifest: Manifest) -> Panel | None:
-    """None if the data is not what the manifest describes."""
+def _is_whole_json(path: Path) -> bool:
     try:
-        data = read_pickle(folder / DATA)
-        raw, times, series, calendar = (np.asarray(data[key]) for key in ("raw", "times", "series", "calendar"))
-        del data  # frees the scaled values before the panel is built
-        graph = read_matrix(folder / GRAPH) if GRAPH in manifest.files else None
-    except (UserError, KeyError, TypeError):
-        return None
-    panel = table_panel(folder.name, raw, times, manifest.clock, series.tolist(), calendar, graph)
-    return panel if panel.fingerprint == manifest.fingerprint else None
-
-
-def save(folder: Path, panel: Panel, options: Options, sources: dict[str, str], replaced: Iterable[str]) -> Manifest:
-    """Write every file, and drop the `replaced` graph if this panel has none."""
-    raw, observed = panel.block(0)
-    stop = int(panel.steps * options.ratios[0])
-    scaling = fit_scaling([moments(raw[:stop], observed[:stop])], options.each_series)
-    scaled = raw - scaling.mean.astype(np.float32)
-    scaled /= scaling.std.astype(np.float32)
-    np.copyto(scaled, 0, where=~observed)
-    arrays = {"values": scaled, "mask": observed, "calendar": panel.calendar, "raw": raw, "times": panel.times}
-    pickles: dict[str, object] = {DATA: arrays | {"series": np.array(panel.series)}, SCALER: vars(scaling)}
-    if panel.graph is not None:
-        pickles[GRAPH] = panel.graph
-    elif GRAPH in replaced:
-        (folder / GRAPH).unlink(missing_ok=True)
-    for file, content in pickles.items():
-        write_pickle(folder / file, content)
-    written = [
-        *pickles,
-        *(write_basicts(folder, panel, options.ratios, options.each_series) if options.basicts else ()),
-    ]
-    files = {file: pooch.file_hash(folder / file) for file in written}
-    manifest = Manifest(FORMAT, panel.name, panel.fingerprint, list(raw.shape), panel.clock, options, sources, files)
-    write_json(folder / MANIFEST, asdict(manifest))
-    return manifest
+        read_json(path)
+    except UserError:
+        return False
+    return True

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from sensorcast.errors import UserError
-from sensorcast.files import atomic
 
 
 class _Dtype:
@@ -67,7 +66,8 @@ def read_pickle(path: Path) -> Any:
 
 
 def write_pickle(path: Path, content: Any) -> None:
-    with atomic(path) as scratch, scratch.open("wb") as file:
+    """Write `content` to `path`, which the caller puts in place once it is whole."""
+    with path.open("wb") as file:
         pickle.dump(content, file, protocol=5)  # 5 writes and reads arrays without a second copy
 
 

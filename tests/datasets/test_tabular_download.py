@@ -1,5 +1,7 @@
 import hashlib
 import io
+import pickle
+import re
 import zipfile
 
 import numpy as np
@@ -20,7 +22,7 @@ PATH = "PEMS04/PEMS04.npz"
 def server(monkeypatch, tmp_path):
     with FileServer() as server:
         isolate(monkeypatch, tmp_path, server.url + "/")
-        shrink(monkeypatch, "PEMS04", sha256=hashlib.sha256(OFFICIAL).hexdigest())
+        shrink(monkeypatch, "PEMS04", checksum="sha256:" + hashlib.sha256(OFFICIAL).hexdigest())
         yield server
 
 
@@ -61,6 +63,38 @@ def test_a_wrong_hash_is_refused(server, tmp_path, published):
     assert "sent a file with sha256" in refusal(tmp_path)
 
 
+@pytest.mark.parametrize("path", [PATH, PATH + ".sha256"])
+def test_a_busy_or_silent_server_is_tried_again_under_our_name(server, monkeypatch, path):
+    monkeypatch.setattr("sensorcast.datasets.download.TIMEOUT", 0.5)
+    server.publish(PATH, npz(FLOW + 1))
+    server.troubles[path] = [503, "silence", 500]
+    np.testing.assert_array_equal(open_table("PEMS04").values[0], FLOW + 1)
+    (agent,) = server.agents
+    assert re.fullmatch(r"sensorcast/\d+\.\d+\S*", agent)
+
+
+@pytest.mark.parametrize(("status", "tries"), [(502, 4), (403, 1)])
+def test_it_gives_up_on_a_server_that_goes_on_failing(server, tmp_path, status, tries):
+    server.troubles[PATH] = [status] * 9
+    assert f"answered {status}" in refusal(tmp_path)
+    assert server.requests.count(PATH) == tries
+
+
+@pytest.mark.parametrize("own_graph", [False, True])
+def test_a_speed_set_is_checked_by_md5_and_brings_its_graph_unless_there_is_one(server, monkeypatch, caplog, own_graph):
+    speeds = dated(FLOW, "2017-01-01", "5min").to_csv().encode()
+    shrink(monkeypatch, "PEMS-BAY", checksum="md5:" + hashlib.md5(speeds).hexdigest())
+    server.files["PEMS-BAY/PEMS-BAY.csv"] = speeds
+    server.files["PEMS-BAY/adj_mx_PEMS-BAY.pkl"] = pickle.dumps(np.ones((3, 3)))
+    if own_graph:
+        put("PEMS-BAY", "distances.csv", "700,700,0\n")
+    assert open_table("PEMS-BAY").graph.sum() == (1 if own_graph else 9)
+    assert "differs" not in caplog.text
+    put("PEMS-BAY", "PEMS-BAY.csv", speeds + b"\n")
+    open_table("PEMS-BAY")
+    assert "differs" in caplog.text
+
+
 def test_a_broken_transfer_leaves_nothing(server, tmp_path):
     server.publish(PATH, OFFICIAL)
     server.cut.add(PATH)
@@ -78,7 +112,7 @@ def test_offline_it_says_which_file_goes_where(monkeypatch, tmp_path):
         monkeypatch.setenv("SENSORCAST_MIRROR", address)
         assert f"could not be reached. Put PEMS04.npz in {raw_dir('PEMS04')}" in refusal(tmp_path)
     monkeypatch.delenv("SENSORCAST_MIRROR")
-    assert "no download address. Put national_illness.csv in" in refusal(tmp_path, "Illness")
+    assert "no download address. Put SD.h5 in" in refusal(tmp_path, "SD")
 
 
 def test_a_users_file_is_never_replaced(server):

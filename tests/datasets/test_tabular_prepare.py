@@ -11,9 +11,9 @@ from servers import FileServer
 from small_sets import EDGES, isolate, npz, put, readings, shrink, snapshot
 
 from sensorcast.data.panel import fingerprint
-from sensorcast.datasets import prepare
+from sensorcast.datasets import store
 from sensorcast.datasets.catalogue import raw_dir
-from sensorcast.datasets.prepare import open_table, prepare_table
+from sensorcast.datasets.prepare import channel_names, open_table, prepare_table
 from sensorcast.errors import UserError
 
 FLOW = readings()
@@ -57,7 +57,7 @@ def test_the_pickles_are_plain_and_scaled_on_the_training_steps():
 def test_a_fresh_folder_is_reused_even_when_copied(folder, tmp_path_factory, monkeypatch):
     copy = shutil.copytree(folder.parent, tmp_path_factory.mktemp("copy") / "data", copy_function=shutil.copy)
     monkeypatch.setenv("SENSORCAST_DATA", str(copy))
-    monkeypatch.setattr(prepare, "FileLock", None)  # a read-only folder has no room for a lock
+    monkeypatch.setattr(store, "FileLock", None)  # a read-only folder has no room for a lock
     before = snapshot(copy / "PEMS08")
     np.testing.assert_array_equal(open_table("PEMS08").values[0], FLOW)
     prepare_table("PEMS08")
@@ -84,6 +84,51 @@ def test_damage_is_mended(folder, file, damage):
         (folder / file).write_bytes(whole[:-20] if damage == "cut" else whole[:-20] + b"\xff" + whole[-19:])
     np.testing.assert_array_equal(open_table("PEMS08").values[0], FLOW)
     assert (folder / file).read_bytes() == whole
+
+
+@pytest.mark.parametrize("file", ["data.pkl", "scaler.pkl", "adj_mx.pkl", "manifest.json", "val_data.npy"])
+def test_a_file_that_it_did_not_write_is_never_replaced(tmp_path, file):
+    put("PEMS08", "PEMS08.npz", npz(FLOW))
+    put("PEMS08", "PEMS08.csv", EDGES)
+    (tmp_path / "PEMS08").mkdir()
+    (tmp_path / "PEMS08" / file).write_text('{"mine": true}')
+    before = snapshot(tmp_path / "PEMS08")
+    with pytest.raises(UserError, match=f"{file} is in the way"):
+        prepare_table("PEMS08", basicts=True)
+    assert snapshot(tmp_path / "PEMS08") == before
+
+
+@pytest.mark.parametrize("raw_graph_stays", [False, True])
+def test_a_prepared_file_that_the_user_changed_is_kept(folder, raw_graph_stays):
+    (folder / "adj_mx.pkl").write_text("mine")
+    if not raw_graph_stays:
+        (raw_dir("PEMS08") / "PEMS08.csv").unlink()
+    open_table("PEMS08")
+    assert (folder / ("adj_mx.pkl.changed-1" if raw_graph_stays else "adj_mx.pkl")).read_text() == "mine"
+
+
+def test_further_channels_are_inputs_only_when_asked_for(folder, monkeypatch):
+    flow_only = open_table("PEMS08")
+    with pytest.raises(UserError, match=r"speed of PEMS08 .* Put the official PEMS08\.npz"):
+        open_table("PEMS08", ["speed"])
+    put("PEMS08", "PEMS08.npz", npz(np.stack([FLOW, FLOW + 1, FLOW + 2], axis=-1)))
+    plain = open_table("PEMS08")
+    assert (plain.inputs, plain.fingerprint) == ({}, flow_only.fingerprint)
+    assert channel_names("PEMS08") == ["flow", "time of day", "day of week", "occupancy", "speed"]
+    panel = open_table("PEMS08", ["speed", "occupancy"])
+    assert [variable.name for variable in panel.schema.inputs_of("past")] == ["occupancy", "speed"]
+    np.testing.assert_array_equal(panel.inputs["speed"][0], FLOW + 2)
+    assert len({plain.fingerprint, panel.fingerprint, open_table("PEMS08", ["speed"]).fingerprint}) == 3
+    with pytest.raises(UserError, match="Did you mean speed"):
+        open_table("PEMS08", ["sped"])
+
+
+def test_a_set_of_one_channel_offers_the_releases_dates(monkeypatch):
+    shrink(monkeypatch, "ETTh1", keep=None)
+    put("ETTh1", "ETTh1.npz", npz(FLOW))
+    panel = open_table("ETTh1", channel_names("ETTh1")[3:])
+    second_of_july = [panel.inputs[name][0, 24, 0] for name in ("day of month", "day of year")]
+    assert second_of_july == pytest.approx([1 / 31, 183 / 366])
 
 
 def test_the_prepared_folder_is_enough(folder, server):
@@ -133,7 +178,7 @@ def test_a_full_disk_leaves_the_old_files_whole(folder, monkeypatch):
     before = snapshot(folder)
     put("PEMS08", "PEMS08.npz", npz(FLOW + 1))
     monkeypatch.setattr(pickle, "dump", dump)
-    with pytest.raises(UserError, match=r"data\.pkl: No space left"):
+    with pytest.raises(UserError, match=r"PEMS08: No space left"):
         open_table("PEMS08")
     assert snapshot(folder) == before
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from sensorcast.data.panel import Panel
 from sensorcast.data.statistics import Scaling
+from sensorcast.datasets.catalogue import STATION_SETS, data_dir
 from sensorcast.datasets.stations.prepare import in_store, no_stations
 from sensorcast.datasets.stations.record import first_hour
 from sensorcast.datasets.stations.selection import EVERY_STATION, Selection
@@ -17,7 +18,7 @@ from sensorcast.files import read_json, write_json
 
 log = logging.getLogger("sensorcast")
 
-STATION_SETS = WORLD, DUTCH = ("Weather5K", "Weather5K-NL")
+WORLD, DUTCH = ("Weather5K", "Weather5K-NL")
 TRAINING_STOP = first_hour(2022)
 # The constants in WEATHER-5K's own code.
 OFFICIAL_SCALING = Scaling(
@@ -29,8 +30,6 @@ DUTCH_IDS = tuple(f"06{number}099999" for number in KNMI_NUMBERS.split())
 
 
 def store_folder(name: str, selection: Selection = EVERY_STATION) -> Path:
-    from sensorcast.datasets.catalogue import data_dir
-
     if name not in STATION_SETS:
         raise unknown("station set", name, STATION_SETS)
     return data_dir() / name if selection == EVERY_STATION else data_dir() / name / f"selection-{selection.key}"
@@ -54,6 +53,8 @@ def open_stations(name: str, selection: Selection = EVERY_STATION, source: Path 
         if note.exists():  # training names no source, and must not undo what `prepare --source` made
             places.insert(0, Path(read_json(note)))
     for place in places:
+        if name not in (WORLD, DUTCH) and (table := next(place.glob("*.parquet"), place)).is_file():
+            return _open_long_table(name, table, selection, store, note if source else None)
         with find_source(place) as found:
             if found is None:
                 continue
@@ -71,10 +72,22 @@ def open_stations(name: str, selection: Selection = EVERY_STATION, source: Path 
         return open_store(store)
     instead = f" The full set in {raw / WORLD} serves too." if name == DUTCH else ""
     raise UserError(
-        f"No raw files for {name}, and it is not downloaded for you. Put WEATHER-5K's zip, or its folder "
-        f"global_weather_stations with meta_info.json and percentile.json, in {raw / name}, or give --source."
-        f"{instead} The link is in the README of github.com/taohan10200/WEATHER-5K."
+        f"No raw files for {name}, and it is not downloaded for you. Put {STATION_SETS[name].files} in {raw / name}, "
+        f"or give --source.{instead}"
     )
+
+
+def _open_long_table(name: str, table: Path, selection: Selection, store: Path, note: Path | None) -> Panel:
+    import pandas as pd
+
+    from sensorcast.datasets.stations.frame import frame_stations
+
+    frame = pd.read_parquet(table)
+    first = frame.groupby("station")[["latitude", "longitude", "elevation"]].first()
+    ids = selection.choose(list(first.index), dict(zip(first.index, first.to_numpy(), strict=True)))
+    if note:
+        write_json(note, str(table.resolve()))
+    return frame_stations(frame[frame["station"].isin(ids)], name, str(table))
 
 
 def dutch_stations(source: Source, place: Path, required: bool) -> list[str]:
