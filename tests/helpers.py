@@ -108,8 +108,10 @@ def assert_same_run(one, other, tolerance=0.0):
 
 
 def contents(folder):
-    """The bytes of every file but the log, which any command may add to."""
-    files = (path for path in folder.rglob("*") if path.is_file() and path.name not in ("log.txt", ".lock"))
+    """The bytes of every file but the log, which any command may add to, and the checksums."""
+    files = (
+        path for path in folder.rglob("*") if path.is_file() and path.name not in ("log.txt", ".lock", "checksums.json")
+    )
     return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 

@@ -1,52 +1,37 @@
-"""A run's checkpoints: the last two epochs, for resuming, and the best weights."""
+"""The checkpoints of a run's last two epochs, from which it resumes."""
 
 import logging
-import re
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
-import torch
-
 from sensorcast.errors import UserError
-from sensorcast.files import atomic
-from sensorcast.runners.folder import drop_scores
-from sensorcast.runs import load_checkpoint
+from sensorcast.runs import Run, names
 
 log = logging.getLogger("sensorcast")
 KEPT = 2
 
 
-def save_checkpoint(path: Path, content: dict[str, Any]) -> None:
-    with atomic(path) as scratch, scratch.open("wb") as file:  # through Python, so that a full disk is an OSError
-        torch.save(content, file)
+def epoch_checkpoints(run: Run) -> list[str]:
+    """Their names, newest first."""
+    epochs = {name: epoch for name in run.listed() if (epoch := names.epoch_of(name)) is not None}
+    return sorted(epochs, key=epochs.__getitem__, reverse=True)
 
 
-class Checkpoints:
-    def __init__(self, folder: Path, name: str) -> None:
-        self.folder, self.name = folder, name
-
-    def _saved(self) -> list[Path]:
-        """Newest first."""
-        found = (re.fullmatch(rf"{re.escape(self.name)}_(\d+)\.pt", path.name) for path in self.folder.iterdir())
-        return [self.folder / match[0] for match in sorted(filter(None, found), key=lambda match: -int(match[1]))]
-
-    def save(self, content: dict[str, Any]) -> None:
-        save_checkpoint(self.folder / f"{self.name}_{content['epoch']:03d}.pt", content)
-        for path in self._saved()[KEPT:]:
-            path.unlink()
-
-    def latest(self) -> dict[str, Any] | None:
-        """The newest that is whole. Damaged ones are set aside, never deleted."""
-        saved, content = self._saved(), None
-        damaged, remedy = saved, "None is older, so training starts again."
-        for count, path in enumerate(saved):
-            with suppress(UserError):
-                content = load_checkpoint(path)
-                damaged, remedy = saved[:count], f"Falling back to {path.name}."
-                break
-        for path in damaged:
-            log.warning("The checkpoint %s is cut short or damaged. %s", path.name, remedy)
-            drop_scores(self.folder)  # they may be those of the lost epoch
-            path.replace(path.with_suffix(".damaged"))
-        return content
+def latest_checkpoint(run: Run) -> dict[str, Any] | None:
+    """The newest that is whole. Damaged ones are set aside, never deleted."""
+    saved = epoch_checkpoints(run)
+    content = None
+    damaged = saved
+    remedy = "None is older, so training starts again."
+    for count, name in enumerate(saved):
+        with suppress(UserError):
+            content = run.read(name)
+            damaged = saved[:count]
+            remedy = f"Falling back to {name}."
+            break
+    for name in damaged:
+        log.warning("The checkpoint %s is cut short or damaged. %s", name, remedy)
+        with suppress(FileNotFoundError):
+            (run.folder / name).replace((run.folder / name).with_suffix(".damaged"))
+        run.write({}, remove=(name, *names.FROM_WEIGHTS))  # the scores may be those of the lost epoch
+    return content

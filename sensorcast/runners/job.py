@@ -22,7 +22,7 @@ from sensorcast.metrics.masked import extra_arguments, find_metric
 from sensorcast.models.building import build_model
 from sensorcast.models.calling import HISTORY_KEYS, call_model, fields_of
 from sensorcast.runners.ranks import Ranks
-from sensorcast.runs import FORMAT, slug
+from sensorcast.runs import FORMAT, names
 
 
 def digest(value: Any) -> str:
@@ -74,7 +74,7 @@ class Job:
         if config.MODEL.SETUP_GRAPH:  # some models make their parameters on the first call
             batch = self.batches.inputs(*task.index("train").locate(np.zeros(2, int)), self.fields)
             call_model(self.model.eval(), batch, task.framing.output_len)
-        self.best_file = f"{slug(self.name)}_best_val_{slug(config['METRICS.TARGET'])}.pt"
+        self.best_file = names.best_checkpoint(self.name, config.METRICS.TARGET)
 
     @cached_property
     def batches(self) -> Batches:

@@ -16,15 +16,15 @@ from sensorcast.data.statistics import Scaling
 from sensorcast.data.task import open_panel
 from sensorcast.errors import UserError
 from sensorcast.files import make_folder
-from sensorcast.runners.checkpoints import save_checkpoint
-from sensorcast.runners.folder import claimed, describe_run, pack_for_predict, scoring_settings
+from sensorcast.runners.folder import pack_for_predict
 from sensorcast.runners.hardware import backend_settings, choose_device, keep_freed_memory
 from sensorcast.runners.hosting import callbacks_for
 from sensorcast.runners.job import Job, digest, file_digest
 from sensorcast.runners.optimising import build_optimizer, build_schedule
 from sensorcast.runners.results import Results
 from sensorcast.runners.runner import SimpleTimeSeriesForecastingRunner
-from sensorcast.runs import DESCRIPTION, Run, load_checkpoint, load_weights, slug
+from sensorcast.runs import Run, is_run, load_checkpoint, load_weights, names, slug
+from sensorcast.runs.claiming import claimed, scoring_settings, write_description
 
 log = logging.getLogger("sensorcast")
 DEVICES = {"cpu": "CPU", "cuda": "GPU"}
@@ -80,6 +80,8 @@ def finish(job: Job, folder: Path, parts: list[str]) -> dict[str, Any]:
         pack_for_predict(job, folder)
     results = Results(job, folder)
     scores = {part: results.score(part) for part in job.config.EVAL.SPLITS or parts}
+    if job.ranks.first:
+        Run.open(folder).adopt(*names.SCORED, names.CALIBRATION)
     log.info("The run is in %s", folder)
     return scores
 
@@ -117,8 +119,11 @@ def evaluate(
     """Score a checkpoint, or a run folder's best one. The result is a run folder of its own."""
     checkpoint = Path(checkpoint)
     if checkpoint.is_dir():
-        checkpoint /= Run.open(checkpoint).facts["checkpoint"]
-    saved = load_checkpoint(checkpoint)
+        run = Run.open(checkpoint)
+        checkpoint /= run.facts["checkpoint"]
+        saved = run.read(checkpoint.name)
+    else:
+        saved = load_checkpoint(checkpoint)
     saved = {key: value for key, value in (saved.get("best", {}) | saved).items() if key != "best"}
     # Weights belong with the scaling that they were trained under. The release's checkpoints carry none.
     stats = saved.get("scaler_stats") if "fingerprint" in saved else None
@@ -132,14 +137,14 @@ def evaluate(
     facts = job.facts()
     facts["identity"] = digest([job.identity, scoring_settings(facts), file_digest(checkpoint)])
     folder = Path(out or default_home(job) / f"evaluate-{facts['identity']}")
-    in_place = (folder / DESCRIPTION).exists() and checkpoint.resolve() == (folder / job.best_file).resolve()
+    in_place = is_run(folder) and checkpoint.resolve() == (folder / job.best_file).resolve()
     if in_place and scoring_settings(facts) == scoring_settings(Run.open(folder).facts):
         facts["identity"] = job.identity  # a run may be scored again in its own folder, if the scores stay the same
     with working_in(job, folder, facts):
         job.ranks.join(job.device)
         if job.ranks.first and not in_place:
-            describe_run(folder, facts)
+            write_description(folder, facts)
             kept = ("epoch", "model_state_dict", "scaler_stats", "best_metrics", "fingerprint")
-            save_checkpoint(folder / job.best_file, {key: saved[key] for key in kept if key in saved})
+            Run.open(folder).write({job.best_file: {key: saved[key] for key in kept if key in saved}})
         finish(job, folder, ["test"])
     return folder

@@ -21,7 +21,6 @@ from sensorcast.metrics.calibration import spread_loss
 from sensorcast.metrics.masked import apply_metric
 from sensorcast.models.calling import call_model
 from sensorcast.runners.cuda_graphs import GraphedStep
-from sensorcast.runners.folder import describe_run
 from sensorcast.runners.hardware import tensor_float32, uses_bfloat16
 from sensorcast.runners.hosting import HostedRunner
 from sensorcast.runners.job import Job, seed_everything
@@ -29,6 +28,8 @@ from sensorcast.runners.optimising import Average, WarmupCosine, build_optimizer
 from sensorcast.runners.sampling import PADDING, EpochSampler, Numbers
 from sensorcast.runners.scoring import Scorer, progress
 from sensorcast.runners.state import RunState
+from sensorcast.runs import names
+from sensorcast.runs.claiming import write_description
 
 
 class SimpleTimeSeriesForecastingRunner(HostedRunner):
@@ -81,12 +82,14 @@ class SimpleTimeSeriesForecastingRunner(HostedRunner):
         self.register_meter("train/lr", "train", "{:.2e}")
         self.register_meter("train/loss", "train", "{:.4f}")
         if self.ranks.first:
-            self.tensorboard_writer = SummaryWriter(str(self.folder / "tensorboard"), purge_step=self.start_epoch + 1)
+            self.tensorboard_writer = SummaryWriter(
+                str(self.folder / names.TENSORBOARD), purge_step=self.start_epoch + 1
+            )
 
     def _load_model_resume(self, strict: bool = True) -> None:
         self.resumed = self.state.latest()
         if self.ranks.first:
-            describe_run(self.folder, self.job.facts())
+            write_description(self.folder, self.job.facts())
         if not self.resumed:
             self.state.start_afresh()
         self.average = Average(self.parameters, self.config.TRAIN.EMA)

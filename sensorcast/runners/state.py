@@ -9,12 +9,10 @@ import torch
 
 from sensorcast.config.schema import plain
 from sensorcast.errors import UserError
-from sensorcast.files import write_json
-from sensorcast.runners.checkpoints import Checkpoints, save_checkpoint
-from sensorcast.runners.folder import drop_scores
+from sensorcast.runners.checkpoints import KEPT, epoch_checkpoints, latest_checkpoint
 from sensorcast.runners.hardware import peak_memory_mb
 from sensorcast.runners.optimising import copy_all
-from sensorcast.runs import TRAINING
+from sensorcast.runs import Run, names
 
 if TYPE_CHECKING:
     from sensorcast.runners.runner import SimpleTimeSeriesForecastingRunner
@@ -38,11 +36,10 @@ def callback_state(callback: object) -> dict[str, Any]:
 
 
 class RunState:
-    """An epoch's checkpoint holds all of it. The other files follow from that one, so a kill between them is safe."""
+    """An epoch's checkpoint holds all of it. The best weights and `training.json` follow from that one."""
 
     def __init__(self, runner: "SimpleTimeSeriesForecastingRunner") -> None:
         self.runner, self.job, self.folder = runner, runner.job, runner.folder
-        self.checkpoints = Checkpoints(runner.folder, runner.model_name)
         self.best: dict[str, Any] = {}  # the content of the best checkpoint
         self.curve: list[dict[str, Any]] = []
         self.fitting_seconds = 0.0  # spent before the first epoch
@@ -58,33 +55,35 @@ class RunState:
         }
 
     def save(self, epoch: int) -> None:
-        runner, improved = self.runner, self.best.get("epoch") == epoch
         if not self.job.ranks.first:
             return
-        if improved:
-            drop_scores(self.folder)  # they are those of earlier weights
-        schedule = runner.schedule.state_dict() if hasattr(runner.schedule, "state_dict") else None
-        self.checkpoints.save(
-            {
-                "epoch": epoch,
-                "model_state_dict": runner.model.state_dict(),
-                "optim_state_dict": plain(runner.optimizer.state_dict()),
-                "scheduler_state_dict": plain(schedule),
-                "average": runner.average.weights,
-                "gradients": [parameter.grad for parameter in runner.parameters],  # left over by accumulation
-                "callbacks": [callback_state(callback) for callback in runner.callback_handler.callbacks],
-                "stopped": bool(runner.should_training_stop),
-                "best": self.best,
-                "curve": self.curve,
-                "fitting_seconds": self.fitting_seconds,
-            }
-        )
-        self._publish(improved)
+        run = Run.open(self.folder)
+        parts = {names.epoch_checkpoint(self.job.name, epoch): self._checkpoint(epoch), names.TRAINING: self._summary()}
+        stale = epoch_checkpoints(run)[KEPT - 1 :]
+        if self.best.get("epoch") == epoch:
+            parts[self.job.best_file] = self.best
+            stale += names.FROM_WEIGHTS
+        run.write(parts, remove=stale)
 
-    def _publish(self, weights: bool) -> None:
-        if weights:
-            save_checkpoint(self.folder / self.job.best_file, self.best)
-        summary = {
+    def _checkpoint(self, epoch: int) -> dict[str, Any]:
+        runner = self.runner
+        schedule = runner.schedule.state_dict() if hasattr(runner.schedule, "state_dict") else None
+        return {
+            "epoch": epoch,
+            "model_state_dict": runner.model.state_dict(),
+            "optim_state_dict": plain(runner.optimizer.state_dict()),
+            "scheduler_state_dict": plain(schedule),
+            "average": runner.average.weights,
+            "gradients": [parameter.grad for parameter in runner.parameters],  # left over by accumulation
+            "callbacks": [callback_state(callback) for callback in runner.callback_handler.callbacks],
+            "stopped": bool(runner.should_training_stop),
+            "best": self.best,
+            "curve": self.curve,
+            "fitting_seconds": self.fitting_seconds,
+        }
+
+    def _summary(self) -> dict[str, Any]:
+        return {
             "best_epoch": self.best.get("epoch"),
             "stopped_early": bool(self.runner.should_training_stop),
             "seconds": self.fitting_seconds + sum(epoch["seconds"] for epoch in self.curve),
@@ -92,13 +91,18 @@ class RunState:
             "device": self.job.device.type,
             "threads": torch.get_num_threads(),
             "precision": self.runner.precision,
+            "epochs": self.curve,
         }
-        write_json(self.folder / TRAINING, summary | {"epochs": self.curve})
+
+    def _mend(self) -> None:
+        """Write again what follows from the checkpoint, in case it is damaged or is that of a lost epoch."""
+        best = {self.job.best_file: self.best} if self.best else {}
+        Run.open(self.folder).write({names.TRAINING: self._summary()} | best)
 
     def latest(self) -> dict[str, Any] | None:
         """The checkpoint to resume from, the same on every rank."""
         ranks, wanted = self.job.ranks, self.runner.num_epochs
-        saved = ranks.from_first(self.checkpoints.latest() if ranks.first else None)
+        saved = ranks.from_first(latest_checkpoint(Run.open(self.folder)) if ranks.first else None)
         if saved is not None and saved["epoch"] > wanted:
             raise UserError(
                 f"{self.folder} has been trained for {saved['epoch']} epochs, more than the {wanted} asked for. "
@@ -127,7 +131,7 @@ class RunState:
         runner.start_epoch, runner.start_step = saved["epoch"], saved["epoch"] * runner.steps_per_epoch
         log.info("%s after epoch %d.", "Training stopped early" if saved["stopped"] else "Resuming", saved["epoch"])
         if self.job.ranks.first:
-            self._publish(bool(self.best))
+            self._mend()
 
     def restore_callbacks(self, saved: dict[str, Any]) -> None:
         """After their `on_train_start`, where many set their counts to zero."""

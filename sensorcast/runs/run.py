@@ -1,0 +1,134 @@
+"""A run: what `run.json` says of it, its trained model, and its parts."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from sensorcast.config.code import is_ours
+from sensorcast.config.schema import Config
+from sensorcast.data.clock import Clock
+from sensorcast.data.schema import COORDINATES, Schema, Variable
+from sensorcast.data.shape import Shape
+from sensorcast.data.statistics import Scaling
+from sensorcast.data.weather import WEATHER
+from sensorcast.data.windows import Framing
+from sensorcast.errors import UserError
+from sensorcast.metrics.calibration import Calibration
+from sensorcast.models.building import build_model
+from sensorcast.runs import first_format, names
+from sensorcast.runs.encoding import load_weights
+from sensorcast.runs.parts import FORMAT, Parts
+
+PERCENTILE_GRID = tuple(np.round([0, 0.1, *np.arange(1, 200) / 2, 99.9, 100], 1))
+
+
+class Run(Parts):
+    """Get one from `Run.open(folder)`, or from `Run.load(folder)` to hold it in memory."""
+
+    def read(self, name: str) -> Any:
+        content = super().read(name)
+        if self.facts["format"] == 1:
+            first_format.check(self, name, content)
+        return content
+
+    def write(self, parts: Mapping[str, Any], remove: Iterable[str] = ()) -> None:
+        remove = tuple(remove)
+        if self.facts["format"] == 1:  # what it keeps is checked one last time, and from then on has a checksum
+            for name in first_format.CHECKS.keys() - parts.keys():
+                if not names.matches(name, remove):
+                    self.get(name)
+            parts = {**parts, names.DESCRIPTION: parts.get(names.DESCRIPTION, self.facts) | {"format": FORMAT}}
+        super().write(parts, remove)
+        self.__dict__ = self.__getstate__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the cached properties, which follow from the parts."""
+        return {"folder": self.folder, "store": self.store, "facts": self.facts}
+
+    @property
+    def trained(self) -> bool:
+        """Whether the run has any weights."""
+        return any(name.endswith(".pt") for name in self.listed())
+
+    def scored(self, split: str) -> bool:
+        """Whether the run has whole final scores on `split`."""
+        needed = (names.SCORES, names.metrics(split), names.errors(split))
+        return all(map(self.intact, needed)) and split in self.read(names.SCORES)
+
+    @cached_property
+    def config(self) -> Config:
+        """The settings, with names in place of classes and functions."""
+        return Config.unchecked(self.facts["config"])
+
+    @property
+    def series(self) -> list[str]:
+        return self.facts["series"]
+
+    @cached_property
+    def schema(self) -> Schema:
+        if "schema" in self.facts:
+            return Schema.from_json(self.facts["schema"])
+        if not self.station_ids:
+            return Schema(self.clock, tuple(Variable(name) for name in self.series))
+        static = tuple(Variable(name, "static") for name in COORDINATES)
+        return Schema(self.clock, WEATHER, static=static, sites=tuple(self.station_ids))
+
+    @cached_property
+    def clock(self) -> Clock:
+        return Clock(**self.facts["clock"])
+
+    @cached_property
+    def shape(self) -> Shape:
+        return Shape(**self.facts["shape"])
+
+    @cached_property
+    def framing(self) -> Framing:
+        return Framing(**self.facts["framing"])
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        return Scaling(**{name: np.array(values) for name, values in self.facts["scaling"].items()})
+
+    @property
+    def station_ids(self) -> list[str] | None:
+        return self.facts["stations"] and self.facts["stations"]["ids"]
+
+    @cached_property
+    def coordinates(self) -> np.ndarray | None:
+        return self.facts["stations"] and np.array(self.facts["stations"]["coordinates"], float)
+
+    @cached_property
+    def calibration(self) -> Calibration | None:
+        return Calibration(**self.read(names.CALIBRATION)) if self.facts["quantiles"] else None
+
+    @cached_property
+    def history(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The times, and the (site, step, series) values, that the run carries for a model that reads the past."""
+        if not self.has(names.HISTORY):
+            return None
+        return self.read(names.HISTORY_TIMES), self.read(names.HISTORY)
+
+    def load_model(self, arch: Any = None, refitted: bool = False) -> nn.Module:
+        """The trained model, on the CPU.
+
+        A user's own class is never imported on the folder's word, so pass it as `arch`. With `refitted`, the weights
+        are those that were trained on every row, if the run has them.
+        """
+        model = self.config.MODEL
+        if arch is None and not (isinstance(model.ARCH, str) and is_ours(model.ARCH)):
+            raise UserError(
+                f"This run uses your own class, {model.ARCH}. Opening a run runs no code, so name it with --model."
+            )
+        weights = names.REFITTED if refitted and self.has(names.REFITTED) else self.facts["checkpoint"]
+        if not self.has(weights):
+            raise UserError(f"{self.folder} has no trained weights yet. Run the command that made it again to finish.")
+        with torch.random.fork_rng(devices=[]):
+            built = build_model(
+                arch or model.ARCH, model.PARAM, self.shape, self.get(names.GRAPH), model.FORWARD_FEATURES
+            )
+        load_weights(built, self.read(weights)["model_state_dict"], self.folder / weights)
+        return built.eval()
