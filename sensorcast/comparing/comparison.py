@@ -94,5 +94,5 @@ def study(
     if name not in known:
         raise unknown("study", name, known)
     planner = Planner(config or known[name].config, changes or {})
-    entries = known[name].entries(planner.base)
+    entries = known[name].variants(planner.base)
     return _carry_out(planner, entries, Path(out), seeds, gpus, published, name, known[name].about)

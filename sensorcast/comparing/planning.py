@@ -17,7 +17,8 @@ from sensorcast.errors import UserError, unknown
 from sensorcast.families import Entry
 from sensorcast.models.building import build_model
 from sensorcast.models.builtin_settings import builtin_settings
-from sensorcast.models.choosing import BATCH_SIZE, MODEL_KEYS, equal_batch, is_config, with_model
+from sensorcast.models.choosing import BATCH_SIZE, equal_batch, with_model
+from sensorcast.models.registry import is_config
 from sensorcast.runners.job import digest, file_digest, model_name
 from sensorcast.runners.launch import runner_class
 from sensorcast.runs import slug
@@ -93,7 +94,7 @@ class Planner:
         if is_ours(describe(arch)):  # a user's class is built only in its own process, where it may fail
             with torch.random.fork_rng(devices=[]):
                 build_model(arch, param, task.shape, task.panel.graph, config["MODEL.FORWARD_FEATURES"])
-        settings = {key: config[key] for key in (*MODEL_KEYS, "EVAL.HIDE", "EVAL.ROUNDS", "EVAL.MEMBERS")}
+        settings = {key: config[key] for key in (*config.recipe(), "EVAL.HIDE", "EVAL.ROUNDS", "EVAL.MEMBERS")}
         if isinstance(arch, str) and arch.startswith("basicts.") and ":" not in arch:
             settings["MODEL.PARAM"] = builtin_settings(arch.removeprefix("basicts."), param, task.shape)
         # Defaults are left out, so that a version with more config keys still finds its runs.

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from sensorcast.data.shape import Shape
 from sensorcast.errors import UserError
 from sensorcast.models.adapting import with_adapter
-from sensorcast.models.builtin_settings import NAMES, builtin_settings, classes
+from sensorcast.models.builtin_settings import builtin_name, builtin_settings, classes  # noqa: F401
 
 
 class BlindDecoder(nn.Module):
@@ -36,14 +36,10 @@ class SharedLoss(nn.Module):
         return super().forward(inputs, inputs.new_zeros(len(inputs), self.output_len, inputs.shape[2]))["prediction"]
 
 
-def builtin_name(kind: type) -> str | None:
-    """The name of a class that is one of BasicTS's forecasters."""
-    name = kind.__name__.removesuffix("ForForecasting")
-    return name if name in NAMES and kind.__module__.startswith("basicts.models.") else None
-
-
 def build_builtin(name: str, param: Mapping[str, Any], shape: Shape) -> nn.Module:
-    settings, (kind, config) = builtin_settings(name, param, shape), classes(name)
+    """BasicTS's model `name`, with the settings `param` over those that suit `shape`."""
+    settings = builtin_settings(name, param, shape)
+    kind, config = classes(name)
     try:
         model = kind(config(**settings))
     except (AssertionError, ArithmeticError, KeyError, RuntimeError, TypeError, ValueError) as error:

@@ -13,6 +13,7 @@ from sensorcast.data.shape import Shape
 from sensorcast.errors import UserError, unknown
 
 Settings = dict[str, Any]
+PREFIX = "basicts."
 BROKEN = {
     "Koopa": "the hook that sets its frequency mask is misnamed, so the mask is never set",
     "SOFTS": "its encoder calls a layer with an argument that the layer lacks",
@@ -24,75 +25,90 @@ def _divisor(number: int, most: int) -> int:
     return max(size for size in range(1, max(most, 1) + 1) if number % size == 0)
 
 
-def _patch(s: Shape) -> int:
-    return max(1, min(16, s.input_len // 2))
+def _patch(shape: Shape) -> int:
+    return max(1, min(16, shape.input_len // 2))
 
 
 def _attention(width: int, **more: Any) -> Settings:
     return {"hidden_size": width, "intermediate_size": 2 * width, "n_heads": 4, **more}
 
 
-def _calendar(s: Shape) -> Settings:
-    return {"use_timestamps": True, "timestamp_sizes": [s.slots, s.days]}
+def _calendar(shape: Shape) -> Settings:
+    return {"use_timestamps": True, "timestamp_sizes": [shape.slots, shape.days]}
 
 
-def _encoder_decoder(s: Shape) -> Settings:
-    return _attention(64, label_len=max(1, s.input_len // 2), **_calendar(s))
+def _encoder_decoder(shape: Shape) -> Settings:
+    return _attention(64, label_len=max(1, shape.input_len // 2), **_calendar(shape))
 
 
-def _scales(s: Shape) -> Settings:
+def _scales(shape: Shape) -> Settings:
     """Each scale divides the length of the last exactly, and the coarsest keeps a few steps."""
-    window = next((size for size in range(2, s.input_len + 1) if s.input_len % size == 0), 1)
-    layers = max(n for n in (1, 2, 3) if n == 1 or (s.input_len % window**n == 0 and s.input_len >= 3 * window**n))
+    window = next((size for size in range(2, shape.input_len + 1) if shape.input_len % size == 0), 1)
+    exact = [layers for layers in (2, 3) if shape.input_len % window**layers == 0]
+    layers = max((layers for layers in exact if shape.input_len >= 3 * window**layers), default=1)
     return {"hidden_size": 16, "down_sampling_window": window, "down_sampling_layers": layers}
 
 
-def _period(s: Shape) -> int:
+def _period(shape: Shape) -> int:
     """SparseTSF's period must divide both lengths. It is the season if two fit in the input, and else a few steps."""
-    common = math.gcd(s.input_len, s.output_len)
-    fits = common % s.season == 0 and s.input_len >= 2 * s.season
-    return s.season if fits else _divisor(common, min(4, s.input_len // 4))
+    common = math.gcd(shape.input_len, shape.output_len)
+    fits = common % shape.season == 0 and shape.input_len >= 2 * shape.season
+    return shape.season if fits else _divisor(common, min(4, shape.input_len // 4))
 
 
-def _peaks(s: Shape) -> int:
-    return max(1, min(3, (s.input_len + s.output_len) // 4))
+def _peaks(shape: Shape) -> int:
+    return max(1, min(3, (shape.input_len + shape.output_len) // 4))
 
 
-def _stid(s: Shape) -> Settings:
+def _stid(shape: Shape) -> Settings:
     identities = {"if_spatial": True, "if_time_in_day": True, "if_day_in_week": True}
-    return {"num_layers": 3, **identities, "num_time_in_day": s.slots, "num_day_in_week": s.days}
+    return {"num_layers": 3, **identities, "num_time_in_day": shape.slots, "num_day_in_week": shape.days}
 
 
 CHOICES: dict[str, Callable[[Shape], Settings]] = {
     "Autoformer": _encoder_decoder,
-    "Crossformer": lambda s: _attention(32, patch_len=_patch(s)),
-    "DLinear": lambda s: {},
-    "DUET": lambda s: _attention(64, num_layers=1),
-    "FITS": lambda s: {"cut_freq": max(1, min(s.input_len // 2, (s.input_len // s.season + 1) * 6 + 10))},
-    "FiLM": lambda s: {"hidden_size": [32]},
-    "FreTS": lambda s: {"embed_size": 16, "hidden_size": 128},
-    "HI": lambda s: {},
+    "Crossformer": lambda shape: _attention(32, patch_len=_patch(shape)),
+    "DLinear": lambda shape: {},
+    "DUET": lambda shape: _attention(64, num_layers=1),
+    "FITS": lambda shape: {
+        "cut_freq": max(1, min(shape.input_len // 2, (shape.input_len // shape.season + 1) * 6 + 10))
+    },
+    "FiLM": lambda shape: {"hidden_size": [32]},
+    "FreTS": lambda shape: {"embed_size": 16, "hidden_size": 128},
+    "HI": lambda shape: {},
     "Informer": _encoder_decoder,
-    "Leddam": lambda s: _attention(64, period=16),
-    "LightTS": lambda s: {"hidden_size": 128, "chunk_size": _divisor(s.input_len, math.isqrt(s.input_len))},
-    "MTSMixer": lambda s: {"temporal_hidden_size": 128},
-    "NLinear": lambda s: {},
-    "NonstationaryTransformer": lambda s: _encoder_decoder(s) | {"proj_hidden_size": 64},
-    "PatchTST": lambda s: _attention(64, num_layers=2, patch_len=_patch(s), patch_stride=max(1, _patch(s) // 2)),
+    "Leddam": lambda shape: _attention(64, period=16),
+    "LightTS": lambda shape: {"hidden_size": 128, "chunk_size": _divisor(shape.input_len, math.isqrt(shape.input_len))},
+    "MTSMixer": lambda shape: {"temporal_hidden_size": 128},
+    "NLinear": lambda shape: {},
+    "NonstationaryTransformer": lambda shape: _encoder_decoder(shape) | {"proj_hidden_size": 64},
+    "PatchTST": lambda shape: _attention(
+        64, num_layers=2, patch_len=_patch(shape), patch_stride=max(1, _patch(shape) // 2)
+    ),
     "STID": _stid,
-    "SegRNN": lambda s: {"hidden_size": 64, "seg_len": _patch(s)},
-    "SparseTSF": lambda s: {"period_len": _period(s)},
+    "SegRNN": lambda shape: {"hidden_size": 64, "seg_len": _patch(shape)},
+    "SparseTSF": lambda shape: {"period_len": _period(shape)},
     # Its layers are as wide as the input's length times this factor.
-    "StemGNN": lambda s: {"hidden_size": max(1, min(5, 60 // s.input_len))},
-    "TiDE": lambda s: {"hidden_size": 64, "intermediate_size": 64, "num_timestamps": 2},
+    "StemGNN": lambda shape: {"hidden_size": max(1, min(5, 60 // shape.input_len))},
+    "TiDE": lambda shape: {"hidden_size": 64, "intermediate_size": 64, "num_timestamps": 2},
     "TimeKAN": _scales,
-    "TimeMixer": lambda s: _scales(s) | {"intermediate_size": 32, "num_layers": 2},
+    "TimeMixer": lambda shape: _scales(shape) | {"intermediate_size": 32, "num_layers": 2},
     # TimeXer drops the latest steps of an input that its patches do not divide.
-    "TimeXer": lambda s: _attention(64, patch_len=_divisor(s.input_len, _patch(s))),
-    "TimesNet": lambda s: {"hidden_size": 32, "intermediate_size": 32, "top_k": _peaks(s), **_calendar(s)},
-    "iTransformer": lambda s: _attention(128, num_layers=2),
+    "TimeXer": lambda shape: _attention(64, patch_len=_divisor(shape.input_len, _patch(shape))),
+    "TimesNet": lambda shape: {"hidden_size": 32, "intermediate_size": 32, "top_k": _peaks(shape), **_calendar(shape)},
+    "iTransformer": lambda shape: _attention(128, num_layers=2),
 }
 NAMES = (*CHOICES, *BROKEN)
+
+
+def builtin_name(arch: Any) -> str | None:
+    """The model's name if `arch` is `basicts.Name`, or the class of one of BasicTS's forecasters."""
+    if isinstance(arch, str):
+        return arch.removeprefix(PREFIX) if arch.startswith(PREFIX) and ":" not in arch else None
+    if not isinstance(arch, type) or not arch.__module__.startswith("basicts.models."):
+        return None
+    name = arch.__name__.removesuffix("ForForecasting")
+    return name if name in NAMES else None
 
 
 def classes(name: str) -> tuple[Any, Any]:
@@ -106,6 +122,7 @@ def classes(name: str) -> tuple[Any, Any]:
 
 
 def require_known(param: Mapping[str, Any], names: Collection[str]) -> None:
+    """Refuse an entry of `param` that is not among `names`."""
     for key in sorted(param.keys() - set(names)):
         raise unknown("key", f"MODEL.PARAM.{key}", (f"MODEL.PARAM.{name}" for name in names))
 

@@ -1,8 +1,4 @@
-"""BasicTS 1.1's contract: `forward` takes `inputs`, and asks for anything else by name.
-
-It returns a (batch, output_len, series) tensor, or a dict with that as `prediction` and perhaps `past_prediction`
-(past rows as further samples), `spread` (2, batch, ...), `members` (member, batch, ...) or `loss`.
-"""
+"""Calling a model with what it asks for by name. `protocol.py` says what it may return."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,20 +8,30 @@ from torch import Tensor, nn
 
 from sensorcast.errors import UserError
 from sensorcast.metrics.masked import parameter_names
+from sensorcast.models.protocol import Traits
 
 HISTORY_KEYS = {"history": "DATASET.PARAM.fold", "neighbours": "DATASET.PARAM.neighbours"}
 
 
 def fields_of(model: nn.Module) -> tuple[str, ...]:
-    """What a model asks for. It may list, as `unused_fields`, arguments that its settings make it ignore."""
-    unused = getattr(model, "unused_fields", ())
+    """The names of what `model` asks for."""
+    unused = getattr(model, "unused_fields", Traits.unused_fields)  # this runs at every step, so it reads one trait
     return tuple(name for name in parameter_names(type(model).forward)[1:] if name not in unused)
 
 
 def call_model(
     model: nn.Module, batch: Mapping[str, Any], output_len: int, step: int = 0, epoch: int | None = None
 ) -> dict[str, Any]:
-    names, inputs = fields_of(model), batch["inputs"]
+    """The model's output as a dict, whose `prediction` has the right shape.
+
+    Args:
+        model: in training it may see the targets. Otherwise it gets zeros for them.
+        batch: the fields that it may ask for.
+        output_len: the steps that it must forecast.
+        step, epoch: how far training has come, for a model that asks.
+    """
+    names = fields_of(model)
+    inputs = batch["inputs"]
     wanted = (inputs.shape[0], output_len, inputs.shape[2])
     given = {**batch, "step": step, "epoch": epoch, "train": model.training}
     if not model.training:  # the future's values are withheld; its calendar is not

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from sensorcast.data.clock import DAY
 from sensorcast.data.scaling import fill_gaps
 from sensorcast.data.shape import Shape
-from sensorcast.families import Recipe
+from sensorcast.families import Range, Recipe, Space
 from sensorcast.models.climatology import Climatology
 from sensorcast.models.least_squares import Samples, least_squares
 from sensorcast.models.settings import read_settings
@@ -27,6 +27,7 @@ VAR_INPUTS = 1024
 MOST_SEASONS = 3  # how far back a seasonal repeat looks for a value that the last season lacks
 PAST_PERIODS = 9
 LEAST_SPREAD = 1e-3
+RIDGE_SPACE: Space = {"MODEL.PARAM.alpha": Range(1e-6, 1.0, log=True)}
 
 
 @dataclass(frozen=True)

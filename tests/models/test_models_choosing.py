@@ -4,7 +4,7 @@ from helpers import tiny_config
 from sensorcast.config import load_config
 from sensorcast.data.shape import Shape
 from sensorcast.errors import UserError
-from sensorcast.models.choosing import BATCH_SIZE, MODEL_KEYS, with_model
+from sensorcast.models.choosing import BATCH_SIZE, with_model
 
 STATIONS = Shape(48, 120, 5, training_steps=8 * 8766, stations=22, fold={"year": 7})
 
@@ -17,7 +17,7 @@ def test_the_configs_own_model_is_left_as_it_is():
 def test_another_model_keeps_the_protocol_and_nothing_of_the_first():
     base = load_config("TSSM/Weather5K-NL", {"TRAIN.CL.CL_EPOCHS": 2, "DATASET.PARAM.lookback": 24})
     swapped = with_model(base, "DLinear", STATIONS)
-    assert {key for key in base if base[key] != swapped[key]} <= {*MODEL_KEYS, BATCH_SIZE}
+    assert {key for key in base if base[key] != swapped[key]} <= {*base.recipe(), BATCH_SIZE}
     left = ("DATASET.PARAM.fold", "DATASET.PARAM.lookback", "TRAIN.EMA", "TRAIN.HIDE", "TRAIN.CL.CL_EPOCHS")
     assert all(base[key] and not swapped[key] for key in left)
 

@@ -11,9 +11,10 @@ from helpers import curve, scores, tiny_config, tiny_panel, tiny_values
 from sensorcast.data.task import Task
 from sensorcast.datasets.stations import Selection, read_stations
 from sensorcast.datasets.stations.synthetic import write_stations
-from sensorcast.models.builtin_settings import CHOICES
+from sensorcast.models.builtin_settings import BROKEN
 from sensorcast.models.calling import call_model
-from sensorcast.models.choosing import recipes, with_model
+from sensorcast.models.choosing import with_model
+from sensorcast.models.registry import registry
 from sensorcast.runners import launch
 from sensorcast.runs import Run
 
@@ -23,7 +24,8 @@ OWN = {
     "Older": own_models.Older,
     "Keywords": f"{own_models.__file__}:Keywords",
 }
-MODELS = {name: name for name in (*recipes(), *(f"basicts.{name}" for name in CHOICES))} | OWN
+LEFT_OUT = {*BROKEN, "Boosting", "Chronos2"}  # the last two have tests of their own
+MODELS = {model.name: model.name for model in registry().values() if model.recipe and model.name not in LEFT_OUT} | OWN
 SMALL = {
     "MODEL.NAME": "base",
     "DATASET.PARAM.input_len": 8,
@@ -49,7 +51,7 @@ def test_a_model_trains_evaluates_and_reloads(name, panels, tmp_path):
     trained = launch.train(config, tmp_path / "trained", "cpu", panel)
     scored = launch.evaluate(config, trained, tmp_path / "scored", "cpu", panel)
 
-    random = name in ("basicts.DUET", "basicts.Informer")  # these draw random numbers when they forecast
+    random = name in ("DUET", "Informer")  # these draw random numbers when they forecast
     assert scores(scored)["overall/MAE"] == pytest.approx(scores(trained)["overall/MAE"], rel=0.2 if random else 1e-6)
 
     job = launch.make_job(config, "cpu", panel)
