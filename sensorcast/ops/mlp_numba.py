@@ -10,6 +10,7 @@ import numpy as np
 from numba import njit, prange
 
 from sensorcast.ops import mlp_simd as simd
+from sensorcast.ops.compiling import cached_kernel
 from sensorcast.ops.mlp_simd import LANES, ROWS, VECTORS
 
 BLOCK = 16 * ROWS  # rows: enough to pay for reading the weights, few enough to stay in cache
@@ -41,7 +42,7 @@ class Strided(NamedTuple):
     columns: int
 
 
-@njit(cache=True)
+@cached_kernel()
 def scratch_bytes(layout: Layout) -> tuple[int, int, int, int, int]:
     """Where a thread's float32 rows, panel, strips and operand rows start, and where they end."""
     panel = 4 * BLOCK * max(layout.inputs, layout.outputs)
@@ -50,7 +51,7 @@ def scratch_bytes(layout: Layout) -> tuple[int, int, int, int, int]:
     return 0, panel, strips, operands, operands + layout.size * BLOCK * max(layout.sources, layout.readers)
 
 
-@njit(cache=True)
+@cached_kernel()
 def pack(panels: np.ndarray, matrix: int, by_depth: int, by_column: int, out: int, size: int) -> None:
     """Cut a float32 matrix into panels. A line of `panels` is (column, columns, start, depth, offset)."""
     half, lines = size == 2, np.empty((2, LANES * PANEL), np.float32)
@@ -72,7 +73,7 @@ def pack(panels: np.ndarray, matrix: int, by_depth: int, by_column: int, out: in
     lines[0, 0] = 0  # Numba frees an array after its last use by name
 
 
-@njit(cache=True)
+@cached_kernel()
 def unpack(panels: np.ndarray, totals: np.ndarray, matrix: np.ndarray) -> None:
     """Add up the threads' float32 panels into a matrix."""
     for column, columns, _, depth, offset in panels:
@@ -169,7 +170,7 @@ def _forward(
         _scatter(layout, out, first, rows, layout.outputs, scratch)
 
 
-@njit(parallel=True, cache=True)
+@cached_kernel(parallel=True)
 def forward(
     layout: Layout,
     panels: np.ndarray,
@@ -241,7 +242,7 @@ def _backward(
                 simd.accumulate(half, (count, columns, padded, strip, 4, 4 * STRIP, panel, target, 4 * columns))
 
 
-@njit(parallel=True, cache=True)
+@cached_kernel(parallel=True)
 def backward(
     layout: Layout,
     panels: np.ndarray,

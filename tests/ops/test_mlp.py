@@ -7,8 +7,10 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.nn.functional import pad
 
-from sensorcast.baselines.STID.arch.encoder import Encoder, Pointwise, encode
+from sensorcast.baselines.STID.arch.encoder import Encoder, Pointwise
+from sensorcast.baselines.STID.arch.folded import folded
 from sensorcast.baselines.STID.arch.stid import STID
 from sensorcast.ops import mlp, mlp_rows
 from sensorcast.ops.mlp import folding_pays
@@ -104,11 +106,12 @@ def test_parts_may_overlap_and_tensors_be_strided():
     encoder, head = Encoder(40, 2, 0.0, "auto"), Pointwise(40, 5)
     shapes = (6, 11, 34), (40, 17), (11, 40), (11, 8), (6, 40), (1, 30)
     x, embedding, *parts = leaves = [torch.randn(shape, requires_grad=True) for shape in shapes]
-    results = []
-    for encoder.kernel in ("folded", "twin"):
-        per_node, per_window = [(0, parts[0]), (3, parts[1])], [(0, parts[2]), (10, parts[3])]
-        y = encode(x[..., ::2], embedding, per_node, per_window, encoder, head)
-        results.append([y, *torch.autograd.grad(y.sum(), [*leaves, *encoder.parameters(), *head.parameters()])])
+    per_node, per_window = [(0, parts[0]), (3, parts[1])], [(0, parts[2]), (10, parts[3])]
+    z = x[..., ::2] @ embedding.T + parts[0] + pad(parts[1], (3, 29)) + (parts[2] + pad(parts[3], (10, 0)))[:, None]
+    results = [
+        [y, *torch.autograd.grad(y.sum(), [*leaves, *encoder.parameters(), *head.parameters()])]
+        for y in (folded(x[..., ::2], embedding, per_node, per_window, encoder, head), head(encoder(z)))
+    ]
     assert_near(*results)
 
 
@@ -154,7 +157,7 @@ def dropout_factors(rate, layers, windows, series, width, seed=0, half=False):
             block.fc1.bias.fill_(1)
             block.fc2.weight[..., 0, 0] = head.weight[..., 0, 0] = torch.eye(width)
             torch.manual_seed(seed)
-            factors.append(encode(x, embedding, [], [], encoder, head))
+            factors.append(folded(x, embedding, [], [], encoder, head))
     return torch.stack(factors)
 
 

@@ -1,15 +1,12 @@
-"""STID's residual blocks and head, in the plain form and through the folded one."""
+"""STID's residual blocks."""
 
-from collections.abc import Sequence
-
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from sensorcast.errors import unknown
-from sensorcast.ops.mlp import Affine, folded_mlp, folding_pays
+from sensorcast.ops.mlp import Affine
 
-Parts = Sequence[tuple[int, Tensor]]  # (first column of Z, values)
+KERNELS = ("auto", "twin", "folded")
 
 
 class Pointwise(nn.Conv2d):
@@ -29,36 +26,21 @@ class Pointwise(nn.Conv2d):
 class Block(nn.Module):
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
-        self.fc1, self.fc2, self.drop = Pointwise(width, width), Pointwise(width, width), nn.Dropout(dropout)
+        self.fc1 = Pointwise(width, width)
+        self.fc2 = Pointwise(width, width)
+        self.drop = nn.Dropout(dropout)
 
     def forward(self, z: Tensor) -> Tensor:
         return self.fc2(self.drop(self.fc1(z).relu())) + z  # equation 3
 
 
 class Encoder(nn.Sequential):
+    """`layers` blocks in a row. `kernel` says whether `folded.py` may compute them in their place."""
+
     def __init__(self, width: int, layers: int, dropout: float, kernel: str) -> None:
-        if kernel not in ("auto", "twin", "folded"):
-            raise unknown("MODEL.PARAM.kernel", kernel, ("auto", "twin", "folded"))
+        if kernel not in KERNELS:
+            raise unknown("MODEL.PARAM.kernel", kernel, KERNELS)
         super().__init__(*(Block(width, dropout) for _ in range(layers)))
-        self.width, self.dropout, self.kernel = width, dropout, kernel
-
-
-def encode(
-    x: Tensor, embedding: Tensor, per_node: Parts, per_window: Parts, encoder: Encoder, head: Pointwise
-) -> Tensor:
-    """(batch, series, inputs) to (batch, series, outputs). Z is the embedded `x` plus the given parts."""
-    if encoder.kernel != "twin" and x.is_cpu and embedding.dtype == torch.float32:
-        sizes = x.shape[2], len(embedding), encoder.width, len(encoder), head.out_channels
-        if encoder.kernel == "folded" or folding_pays(x.shape[0] * x.shape[1], *sizes):
-            blocks = [(block.fc1.affine(), block.fc2.affine()) for block in encoder.children()]  # type: ignore
-            dropout = encoder.dropout if encoder.training else 0.0
-            return folded_mlp(x, embedding, per_node, per_window, blocks, head.affine(), dropout)
-
-    def placed(column: int, part: Tensor) -> Tensor:
-        return functional.pad(part, (column, encoder.width - column - part.shape[-1]))
-
-    z = placed(0, x @ embedding.T)
-    for parts, axis in ((per_node, 0), (per_window, 1)):
-        if parts:
-            z = z + sum((placed(*part) for part in parts[1:]), placed(*parts[0])).unsqueeze(axis)
-    return head(encoder(z))  # equation 4
+        self.width = width
+        self.dropout = dropout
+        self.kernel = kernel

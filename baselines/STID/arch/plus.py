@@ -14,8 +14,9 @@ from sensorcast.data.scaling import fill_gaps
 from sensorcast.data.shape import Shape
 from sensorcast.models.settings import read_settings
 
-from .encoder import Encoder, Pointwise, encode
-from .stid import position
+from .encoder import Encoder, Pointwise
+from .folded import folded, folds
+from .stid import look_up
 
 HARMONICS = 6
 LONG_HORIZON = 25  # steps. Shorter ones do better without the direct weights.
@@ -124,8 +125,11 @@ class STIDPlus(nn.Module):
             weight, bias = self.embedding.affine()
             weight = weight * min(1.0, PLAIN_INPUTS / weight.shape[1])
             when = bias + self.time_identity(time_of_day)
-            when = when + self.day_in_week_emb.index_select(0, position(weekday, s.day_of_week_size))
+            when = when + look_up(self.day_in_week_emb, weekday)
         rows = torch.cat(parts, dim=1).transpose(1, 2)
-        out = encode(rows, weight, [(0, self.node_emb)], [(0, when)], self.encoder, self.head).float().transpose(1, 2)
-        change, below, above = out.chunk(3, dim=1)
+        if folds(rows, weight, self.encoder, self.head):
+            out = folded(rows, weight, [(0, self.node_emb)], [(0, when)], self.encoder, self.head)
+        else:
+            out = self.head(self.encoder(rows @ weight.T + self.node_emb + when[:, None]))
+        change, below, above = out.float().transpose(1, 2).chunk(3, dim=1)
         return {"prediction": base + change, "spread": softplus(torch.stack([below, above]) - 1) + 1e-3}

@@ -19,7 +19,8 @@ from sensorcast.data.shape import Shape
 from sensorcast.errors import UserError
 from sensorcast.models.settings import read_settings
 
-from .encoder import Encoder, Pointwise, encode
+from .encoder import Encoder, Pointwise
+from .folded import folded_stid
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,10 @@ def identity(rows: int, width: int) -> nn.Parameter:
     return nn.Parameter(nn.init.xavier_uniform_(torch.empty(rows, width)))
 
 
-def position(fraction: Tensor, size: int) -> Tensor:
-    """BasicTS hands calendar positions over as fractions. Truncating them would often land one slot early."""
-    return (fraction * size).round().long() % size
+def look_up(table: Tensor, fraction: Tensor) -> Tensor:
+    """The rows of `table` at calendar positions, which BasicTS gives as fractions of the day or the week."""
+    slot = (fraction * len(table)).round().long() % len(table)  # truncating would often land one slot early
+    return table.index_select(0, slot)
 
 
 class STID(nn.Module):
@@ -56,10 +58,17 @@ class STID(nn.Module):
 
     @staticmethod
     def sizes(shape: Shape) -> dict[str, int]:
-        lengths = {"num_nodes": shape.series, "input_len": shape.input_len, "output_len": shape.output_len}
-        return lengths | {"time_of_day_size": shape.slots, "day_of_week_size": shape.days}
+        """The settings that the data fixes."""
+        return {
+            "num_nodes": shape.series,
+            "input_len": shape.input_len,
+            "output_len": shape.output_len,
+            "time_of_day_size": shape.slots,
+            "day_of_week_size": shape.days,
+        }
 
     def __init__(self, config: Mapping[str, Any]) -> None:
+        """`config` holds the fields of `STIDSettings`."""
         super().__init__()
         self.settings = s = read_settings(STIDSettings, config)
         if s.input_dim > 3:
@@ -67,32 +76,41 @@ class STID(nn.Module):
         self.node_emb = identity(s.num_nodes, s.node_dim) if s.if_node else None
         self.time_in_day_emb = identity(s.time_of_day_size, s.temp_dim_tid) if s.if_T_i_D else None
         self.day_in_week_emb = identity(s.day_of_week_size, s.temp_dim_diw) if s.if_D_i_W else None
-        width = s.embed_dim + s.node_dim * s.if_node + s.temp_dim_tid * s.if_T_i_D + s.temp_dim_diw * s.if_D_i_W
+        tables = (self.node_emb, self.time_in_day_emb, self.day_in_week_emb)
+        width = s.embed_dim + sum(table.shape[1] for table in tables if table is not None)
         self.time_series_emb_layer = Pointwise(s.input_dim * s.input_len, s.embed_dim)
         self.encoder = Encoder(width, s.num_layer, s.dropout, s.kernel)
         self.regression_layer = Pointwise(width, s.output_len)
 
+    def identities(self, inputs_timestamps: Tensor) -> list[Tensor]:
+        """E as (1, N, width), then T^TiD and T^DiW of the last input step as (batch, 1, width). Any may be off."""
+        time_of_day, day_of_week = inputs_timestamps[:, -1, 0], inputs_timestamps[:, -1, 1]
+        found = []
+        if self.node_emb is not None:
+            found.append(self.node_emb[None])
+        if self.time_in_day_emb is not None:
+            found.append(look_up(self.time_in_day_emb, time_of_day)[:, None])
+        if self.day_in_week_emb is not None:
+            found.append(look_up(self.day_in_week_emb, day_of_week)[:, None])
+        return found
+
     def forward(self, inputs: Tensor, inputs_timestamps: Tensor) -> Tensor:
-        """(batch, P, N) values and (batch, P, 2) calendar fractions to a (batch, F, N) forecast."""
-        s = self.settings
-        # Equation 1. The calendar channels are the same for every series, so their share of H is found per window.
-        weight, bias = self.time_series_emb_layer.affine()
-        weight = weight.view(s.embed_dim, s.input_len, s.input_dim)
-        shared = bias[None]
-        if s.input_dim > 1:
-            calendar = inputs_timestamps[..., : s.input_dim - 1].to(weight.dtype)
-            shared = shared + calendar.flatten(1) @ weight[..., 1:].flatten(1).T
+        """A (batch, F, N) forecast.
 
-        # Equation 2: where each identity lies in Z. Both time identities are those of the last input step.
-        per_node = [] if self.node_emb is None else [(s.embed_dim, self.node_emb)]
-        per_window, column = [(0, shared)], s.embed_dim + s.node_dim * s.if_node
-        for channel, table in enumerate((self.time_in_day_emb, self.day_in_week_emb)):
-            if table is not None:
-                per_window.append(
-                    (column, table.index_select(0, position(inputs_timestamps[:, -1, channel], len(table))))
-                )
-                column += table.shape[1]
+        Args:
+            inputs: (batch, P, N) values.
+            inputs_timestamps: (batch, P, 2) fractions of the day and of the week.
+        """
+        batch, _, series = inputs.shape
+        calendar = inputs_timestamps[..., : self.settings.input_dim - 1].to(inputs.dtype)
+        identities = self.identities(inputs_timestamps)
+        layers = self.time_series_emb_layer, self.encoder, self.regression_layer
+        if (forecast := folded_stid(inputs, calendar, identities, *layers)) is not None:
+            return forecast  # the same function, sooner
 
-        # Equations 3 and 4.
-        rows = inputs.transpose(1, 2)
-        return encode(rows, weight[..., 0], per_node, per_window, self.encoder, self.regression_layer).transpose(1, 2)
+        # X is (batch, N, P x channels): each step's value, followed by its calendar.
+        x = torch.cat([inputs.transpose(1, 2)[..., None], calendar[:, None].expand(-1, series, -1, -1)], dim=3)
+        h = self.time_series_emb_layer(x.flatten(2))  # equation 1
+        z = torch.cat([h, *(one.to(h.dtype).expand(batch, series, -1) for one in identities)], dim=2)  # equation 2
+        z = self.encoder(z)  # equation 3, once for each layer
+        return self.regression_layer(z).transpose(1, 2)  # equation 4
