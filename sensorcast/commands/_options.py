@@ -1,7 +1,7 @@
 """The options that several commands share."""
 
 import dataclasses
-from argparse import ArgumentParser, Namespace
+from argparse import Action, ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,15 @@ CONFIG_FLAGS = "-c", "-cfg", "--cfg", "--config"
 SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
 
 
+class Once(Action):
+    """Refuses a second value, where argparse would drop the first."""
+
+    def __call__(self, parser: ArgumentParser, args: Namespace, value: Any, flag: str | None = None) -> None:
+        if getattr(args, self.dest) is not None:
+            parser.error(f"{flag} is given twice, and this command takes one. Run it once for each.")
+        setattr(args, self.dest, value)
+
+
 def add_settings(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--set", **SEVERAL, default=[], metavar="KEY=VALUE", help="change config keys, as in TRAIN.NUM_EPOCHS=2")
@@ -27,7 +36,7 @@ def add_settings(parser: ArgumentParser) -> None:
 
 def add_config(parser: ArgumentParser, required: bool = True) -> None:
     about = "a config file, or a shipped one such as STID/PEMS08"
-    parser.add_argument(*CONFIG_FLAGS, dest="config", required=required, help=about)
+    parser.add_argument(*CONFIG_FLAGS, action=Once, dest="config", required=required, help=about)
     add_settings(parser)
 
 

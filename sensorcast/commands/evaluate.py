@@ -4,12 +4,14 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from sensorcast.commands._gpus import spread_over_gpus
-from sensorcast.commands._options import add_config, config_changes
+from sensorcast.commands._options import Once, add_config, config_changes
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_config(parser)
-    parser.add_argument("-ckpt", "--checkpoint", type=Path, required=True, help="a checkpoint, or a run folder")
+    parser.add_argument(
+        "-ckpt", "--checkpoint", action=Once, type=Path, required=True, help="a checkpoint, or a run folder"
+    )
     parser.add_argument("-d", "--device_type", "--device-type", choices=("cpu", "gpu"))
     parser.add_argument("-b", "--batch_size", "--batch-size", type=int)
     parser.add_argument("--split", choices=("val", "test"))

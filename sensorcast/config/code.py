@@ -2,48 +2,25 @@
 
 import hashlib
 import importlib
-import importlib.machinery
-import importlib.util
 import inspect
 import math
 import sys
 from collections.abc import Mapping
 from datetime import date
+from enum import Enum
 from functools import partial
 from pathlib import Path
-from types import EllipsisType, ModuleType
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
 import torch
 
+from sensorcast.config.importing import LIBRARIES, import_file, shipped_folder
 from sensorcast.errors import UserError
 
-LIBRARIES = ("sensorcast", "basicts", "torch")
-
-
-def shipped_folder() -> Path:
-    return Path(importlib.import_module("sensorcast.baselines").__path__[0]).resolve()
-
-
-def import_file(path: Path) -> ModuleType:
-    """Run a user's Python file as a member of its folder, so that it can import its neighbours either way."""
-    path = path.resolve()
-    if path.parent.parent == shipped_folder():
-        package = f"sensorcast.baselines.{path.parent.name}"
-    else:
-        package = f"user_{hashlib.sha256(bytes(path.parent)).hexdigest()[:8]}"
-        holder = importlib.machinery.ModuleSpec(package, None, is_package=True)
-        holder.submodule_search_locations = [str(path.parent)]
-        sys.modules.setdefault(package, importlib.util.module_from_spec(holder))
-        if str(path.parent) not in sys.path:
-            sys.path.append(str(path.parent))
-    module = ModuleType(f"{package}.{path.stem}")
-    module.__file__, module.__package__ = str(path), package
-    sys.modules[module.__name__] = module
-    # Compiled from source each time: cached bytecode misses an edit made within the same second.
-    exec(compile(path.read_bytes(), path, "exec"), vars(module))
-    return module
+__all__ = ["as_json", "describe", "import_file", "is_data", "is_ours", "resolve", "settings_of", "shipped_folder"]
+SCALARS = (bool, int, float, str, Path, date, np.generic, Enum, EllipsisType, torch.dtype, torch.device, type(None))
 
 
 def resolve(name: Any) -> Any:
@@ -60,29 +37,44 @@ def resolve(name: Any) -> Any:
 
 
 def is_ours(name: str) -> bool:
-    """Whether a name lies in an installed library that we depend on, so that resolving it runs no user's code."""
+    """Whether `name` lies in an installed library that we depend on, so that resolving it runs no user's code."""
     place = name.rpartition(":")[0] or name
     return place.split(".")[0] in LIBRARIES and all(map(str.isidentifier, place.split("."))) and place[-3:] != ".py"
 
 
-def _constants(function: Any) -> dict[str, Any]:
-    outer, parameters = inspect.getclosurevars(function), inspect.signature(function).parameters
-    seen = {**outer.globals, **outer.nonlocals, **{name: one.default for name, one in parameters.items()}}
-    return {name: x for name, x in sorted(seen.items()) if isinstance(x, int | float | str | torch.Tensor | np.ndarray)}
+def is_data(value: Any) -> bool:
+    """Whether `value` is numbers and text alone, in any nesting."""
+    if isinstance(value, Mapping):
+        return all(map(is_data, value.values()))
+    if isinstance(value, list | tuple | set | frozenset):
+        return all(map(is_data, value))
+    return isinstance(value, (*SCALARS, range, torch.Tensor, np.ndarray))
 
 
-def as_json(value: Any, versions: bool = False) -> Any:
-    """`value` as JSON. With `versions`, a user's code carries a hash of its source."""
-    again = partial(as_json, versions=versions)
+def settings_of(instance: Any) -> dict[str, Any]:
+    """The attributes of `instance`, such as a callback or a loss, that hold data or are named like its arguments."""
+    if not hasattr(instance, "__dict__"):
+        return {}
+    arguments = inspect.signature(type(instance).__init__).parameters
+    attributes = dict(vars(instance))
+    if isinstance(instance, torch.nn.Module):
+        for name in vars(torch.nn.Module()):
+            attributes.pop(name, None)
+        attributes |= instance.named_children()
+        arguments = {**arguments, **dict(instance.named_children())}  # type: ignore[assignment]
+    return {name: value for name, value in attributes.items() if name in arguments or is_data(value)}
+
+
+def as_json(value: Any, placeless: bool = False) -> Any:
+    """`value` as JSON, with a hash for each array. A user's code is named with its file, unless `placeless`."""
+    again = partial(as_json, placeless=placeless)
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)
     if value is None or isinstance(value, bool | int | float):
         return value
-    if isinstance(value, str | Path):
-        return again(resolve(value)) if versions and ".py:" in str(value) else str(value)
-    if isinstance(value, date | EllipsisType):
+    if isinstance(value, SCALARS):
         return str(value)
     if isinstance(value, set | frozenset):
         return sorted(map(again, value), key=str)
@@ -91,29 +83,21 @@ def as_json(value: Any, versions: bool = False) -> Any:
     if isinstance(value, list | tuple | range):
         return [again(item) for item in value]
     if isinstance(value, torch.Tensor | np.ndarray):
-        array = value.detach().cpu().double().numpy() if isinstance(value, torch.Tensor) else value
+        array = value.detach().cpu().to_dense().double().numpy() if isinstance(value, torch.Tensor) else value
         return f"array {array.shape} {hashlib.sha256(array.tobytes()).hexdigest()[:16]}"
     if isinstance(value, partial):
         return {"function": again(value.func), "args": again(value.args), "keywords": again(value.keywords)}
     if not (inspect.isclass(value) or inspect.isroutine(value)):
-        # An instance, such as a callback: its class, and those of its attributes that the constructor set by name.
-        names = inspect.signature(type(value).__init__).parameters if hasattr(value, "__dict__") else None
-        settings = repr(value) if names is None else {k: again(v) for k, v in vars(value).items() if k in names}
+        settings = again(settings_of(value)) if hasattr(value, "__dict__") else repr(value)
         found = {"class": again(type(value)), "settings": settings}
         return found | {"state": again(value.state_dict())} if isinstance(value, torch.nn.Module) else found
     name = f"{value.__module__}:{value.__qualname__}"
     file = getattr(sys.modules.get(value.__module__), "__file__", None)
-    if is_ours(name) or file is None:
+    if is_ours(name):
         return name
-    if not versions:
-        return f"{file}:{value.__qualname__}"
-    try:
-        source = inspect.getsource(value)
-    except (OSError, TypeError):
-        source = ""
-    if inspect.isfunction(value):  # a loss often takes its weight from a closure, a default or a constant in its file
-        source += str(again(_constants(value)) or "")
-    return f"{value.__qualname__} {hashlib.sha256(source.encode()).hexdigest()[:16]}"
+    if placeless:
+        return value.__qualname__
+    return f"{file}:{value.__qualname__}" if file else name
 
 
 describe = as_json

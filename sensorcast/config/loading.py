@@ -8,10 +8,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from sensorcast.config.code import as_json, import_file, shipped_folder
+from sensorcast.config.code import as_json
+from sensorcast.config.importing import import_file, shipped_folder
 from sensorcast.config.rules import COUNT, DICT
 from sensorcast.config.schema import KEYS, Config, completed, flatten
 from sensorcast.errors import UserError, unknown
+from sensorcast.installed import prefer_installed_basicts, require_basicts
 
 # Keys that say the same thing, as the release's configs have them. Setting one sets those of the others that are set.
 OUTPUT_LENGTHS = ("DATASET.PARAM.output_len", "MODEL.PARAM.output_len")
@@ -45,6 +47,7 @@ def load_config(source: str | Path | Mapping[str, Any], changes: Mapping[str, An
     if isinstance(source, Mapping):
         return with_changes(flatten(source), changes or {})
     path = find_config(source)
+    prefer_installed_basicts()
     try:
         tree = getattr(import_file(path), "CFG", None)
     except UserError:
@@ -54,8 +57,9 @@ def load_config(source: str | Path | Mapping[str, Any], changes: Mapping[str, An
             frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path.resolve())
         ]
         where = f"{path}, line {lines[-1]}" if lines else path
-        hint = " Import from sensorcast where the release imports from basicts." if "basicts" in str(error) else ""
-        raise UserError(f"Cannot load the config {where}: {type(error).__name__}: {error}.{hint}") from error
+        if isinstance(error, ImportError) and error.name == "basicts":
+            require_basicts()
+        raise UserError(f"Cannot load the config {where}: {type(error).__name__}: {error}.") from error
     if not isinstance(tree, Mapping):
         raise UserError(f"{path} defines no dict named CFG.")
     flat = flatten(tree)
@@ -109,6 +113,12 @@ def _consequences(flat: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[s
 def without_defaults(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Those of the dotted keys in `settings` whose values differ from the defaults."""
     return {key: value for key, value in settings.items() if as_json(value) != as_json(KEYS[key].default)}
+
+
+def config_text(settings: Mapping[str, Any]) -> str:
+    """The dotted keys of `settings` as the text of a config file, with names for classes and hashes for arrays."""
+    lines = [f"    {key!r}: {as_json(value)!r}," for key, value in settings.items()]
+    return "\n".join(["CFG = {", *lines, "}"])
 
 
 def _has(flat: Mapping[str, Any], key: str) -> bool:

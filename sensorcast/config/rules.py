@@ -9,7 +9,7 @@ from os import PathLike
 from typing import Any, Literal, NamedTuple
 
 # What a key shapes. A run's identity follows from this.
-#   data      which table or stations are read. The identity holds the data's fingerprint in place of these keys.
+#   data      which table or stations are read.
 #   weights   the weights that an epoch ends with, or the epoch that is kept.
 #   length    only how long training goes on, so a run continues under a larger value.
 #   scores    the final scores of given weights.
@@ -81,4 +81,5 @@ COUNT = Rule(lambda value: _is_whole(value) and value > 0, "a whole number of 1 
 POSITIVE = Rule(lambda value: NUMBER.holds(value) and 0 < value < math.inf, "a number above 0")
 SHARE = Rule(lambda value: NUMBER.holds(value) and 0 <= value < 1, "a number from 0 to below 1")
 CODE = Rule(lambda value: callable(value) or isinstance(value, str), "a class or function, or its name")
+CODE_OR_NONE = optional(CODE)
 DICT = Rule(lambda value: isinstance(value, Mapping), "a dict")  # its own keys are checked where it is used

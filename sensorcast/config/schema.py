@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from easydict import EasyDict
 
+from sensorcast.config.importing import UserModules
 from sensorcast.config.rules import COUNT, DICT, REQUIRED, Setting, Shapes
 from sensorcast.config.sections import IGNORED, Sections
 from sensorcast.errors import UserError, unknown
@@ -71,6 +72,9 @@ class Config(Sections, Mapping[str, Any]):
         """A copy with exactly these keys replaced. `with_changes` also checks it, and changes what follows."""
         return Config.unchecked({**self, **flatten(changes)})
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (UserModules(), dict(self))
+
     def copy(self) -> "Config":
         return Config.unchecked(self)
 
@@ -89,6 +93,11 @@ class Config(Sections, Mapping[str, Any]):
     def budget(self) -> dict[str, Any]:
         """The keys, with their values, that limit training."""
         return {key: self[key] for key in BUDGET_KEYS}
+
+
+def _unpickled(modules: object, flat: Mapping[str, Any]) -> Config:
+    """Unpickling `modules`, which came first, has made the user's classes in `flat` importable."""
+    return Config.unchecked(flat)
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any
 from sensorcast.config.rules import (
     ANY,
     CODE,
+    CODE_OR_NONE,
     COUNT,
     DICT,
     FLAG,
@@ -81,7 +82,7 @@ class ScalerParam:
 
 @dataclass(slots=True)
 class Scaler:
-    TYPE: Any = setting(optional(CODE), None, "weights")
+    TYPE: Any = setting(CODE_OR_NONE, None, "weights")
     PARAM: ScalerParam = section(ScalerParam)
 
 
@@ -111,7 +112,7 @@ class Optimizer:
 
 @dataclass(slots=True)
 class Scheduler:
-    TYPE: Any = setting(optional(CODE), None, "weights", recipe=True)
+    TYPE: Any = setting(CODE_OR_NONE, None, "weights", recipe=True)
     PARAM: dict[str, Any] = setting(DICT, {}, "weights", recipe=True)
 
 

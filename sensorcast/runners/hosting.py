@@ -2,6 +2,9 @@
 
 import copy
 import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +22,8 @@ from easytorch.device import set_device_type
 from easytorch.utils import get_logger
 
 from sensorcast.errors import UserError
+from sensorcast.files import NO_ROOM
+from sensorcast.models.protocol import traits
 from sensorcast.runners.cuda_graphs import require_capturable
 from sensorcast.runners.job import Job, seed_everything
 from sensorcast.runs import slug
@@ -42,7 +47,7 @@ def callbacks_for(job: Job) -> list[BasicTSCallback]:
                 length, *(config[f"TRAIN.CL.{key}"] for key in ("WARM_EPOCHS", "CL_EPOCHS", "STEP_SIZE"))
             )
         )
-    required = getattr(job.model, "_required_callbacks", ())
+    required = traits(job.model)._required_callbacks
     callbacks += [kind() for kind in required if not any(isinstance(callback, kind) for callback in callbacks)]
     if config.TRAIN.CUDA_GRAPH:
         require_capturable(job, callbacks)
@@ -75,6 +80,22 @@ def host_config(job: Job, folder: Path) -> Any:
         eval_after_train=False,
         ckpt_save_dir=str(folder),
     )
+
+
+@contextmanager
+def quiet_about_full_disks() -> Iterator[None]:
+    """TensorBoard's thread prints a traceback at a full disk, and then hands the same error to ours."""
+    usual = threading.excepthook
+
+    def hook(failure: threading.ExceptHookArgs) -> None:
+        if getattr(failure.exc_value, "errno", None) not in NO_ROOM:
+            usual(failure)
+
+    threading.excepthook = hook
+    try:
+        yield
+    finally:
+        threading.excepthook = usual
 
 
 class HostedRunner(BasicTSRunner):

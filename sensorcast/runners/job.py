@@ -1,15 +1,13 @@
 """Everything that one run is made of, checked before anything is written."""
 
-import hashlib
-import json
 import random
 from dataclasses import asdict
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from sensorcast.config.code import as_json
 from sensorcast.config.schema import Config
@@ -18,19 +16,17 @@ from sensorcast.data.panel import Panel
 from sensorcast.data.statistics import Scaling
 from sensorcast.data.task import Task
 from sensorcast.errors import UserError
+from sensorcast.files import checksum
 from sensorcast.metrics.masked import extra_arguments, find_metric
 from sensorcast.models.building import build_model
 from sensorcast.models.calling import HISTORY_KEYS, call_model, fields_of
+from sensorcast.models.protocol import gives_quantiles
+from sensorcast.models.registry import model_name
 from sensorcast.runners.ranks import Ranks
 from sensorcast.runs import FORMAT, names
+from sensorcast.runs.identity import digest, identity, model_code
 
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(as_json(value, versions=True), sort_keys=True).encode()).hexdigest()[:12]
-
-
-def file_digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+file_digest = checksum
 
 
 def seed_everything(seed: int) -> None:
@@ -38,9 +34,18 @@ def seed_everything(seed: int) -> None:
         seed_with(seed)
 
 
-def model_name(config: Config) -> str:
-    arch = config.MODEL.ARCH
-    return config.MODEL.NAME or (arch.rpartition(":")[2] if isinstance(arch, str) else arch.__name__)
+def move_model(model: nn.Module, device: torch.device) -> nn.Module:
+    """`model.to(device)`, which here also moves the graphs and other tensors that it keeps as plain attributes."""
+
+    def moved(value: Any) -> Any:
+        if type(value) in (list, tuple) and any(isinstance(item, Tensor | list | tuple) for item in value):
+            return type(value)(map(moved, value))
+        return value.to(device) if type(value) is Tensor and value.is_floating_point() else value
+
+    model.to(device)
+    for module in model.modules() if device.type != "cpu" else ():
+        vars(module).update({name: moved(value) for name, value in vars(module).items()})
+    return model
 
 
 class Job:
@@ -62,7 +67,7 @@ class Job:
                 )
         seed_everything(config.ENV.SEED)
         arch, param, features = (config[f"MODEL.{key}"] for key in ("ARCH", "PARAM", "FORWARD_FEATURES"))
-        self.model = build_model(arch, param, task.shape, panel.graph, features).to(device)
+        self.model = move_model(build_model(arch, param, task.shape, panel.graph, features), device)
         self.fields = fields_of(self.model)
         for field, key in HISTORY_KEYS.items():
             if field in self.fields and not config[key]:
@@ -83,11 +88,7 @@ class Job:
     @cached_property
     def identity(self) -> str:
         """Equal for two jobs only if one may take up the other's checkpoints."""
-        settings = self.config.shaping("weights")
-        settings["TRAIN.DATA.BATCH_SIZE"] *= self.ranks.size
-        if (start := settings["TRAIN.FINETUNE_FROM"]) and Path(start).is_file():
-            settings["TRAIN.FINETUNE_FROM"] = file_digest(Path(start))
-        return digest([settings, self.task.panel.fingerprint, self.task.panel.graph])
+        return identity(self.config, self.task.panel, self.ranks.size, running=True)
 
     def protocol(self, part: str) -> dict[str, Any]:
         """What must be equal for two runs' scores to be ranked together."""
@@ -112,9 +113,10 @@ class Job:
             "format": FORMAT,
             "name": self.name,
             "identity": self.identity,
+            "model_code": model_code(self.config),
             "checkpoint": self.best_file,
             "parameters": sum(parameter.numel() for parameter in self.model.parameters()),
-            "quantiles": bool(getattr(self.model, "gives_quantiles", False)),
+            "quantiles": gives_quantiles(self.model),
             "data": {
                 "name": panel.name,
                 "fingerprint": panel.fingerprint,

@@ -15,16 +15,18 @@ from sensorcast.data.panel import Panel
 from sensorcast.data.statistics import Scaling
 from sensorcast.data.task import open_panel
 from sensorcast.errors import UserError
-from sensorcast.files import make_folder
+from sensorcast.files import NO_ROOM, cannot_write, checksum, make_folder
 from sensorcast.runners.folder import pack_for_predict
 from sensorcast.runners.hardware import backend_settings, choose_device, keep_freed_memory
 from sensorcast.runners.hosting import callbacks_for
-from sensorcast.runners.job import Job, digest, file_digest
+from sensorcast.runners.job import Job
 from sensorcast.runners.optimising import build_optimizer, build_schedule
 from sensorcast.runners.results import Results
 from sensorcast.runners.runner import SimpleTimeSeriesForecastingRunner
+from sensorcast.runners.takeover import needs_takeover, take_over
 from sensorcast.runs import Run, is_run, load_checkpoint, load_weights, names, slug
 from sensorcast.runs.claiming import claimed, scoring_settings, write_description
+from sensorcast.runs.identity import digest, model_code
 
 log = logging.getLogger("sensorcast")
 DEVICES = {"cpu": "CPU", "cuda": "GPU"}
@@ -71,6 +73,10 @@ def working_in(job: Job, folder: Path, facts: dict[str, Any]) -> Iterator[None]:
             yield
         except torch.OutOfMemoryError as error:
             raise UserError("The GPU ran out of memory. Lower DATA.BATCH_SIZE under TRAIN, VAL and TEST.") from error
+        except OSError as error:  # as from TensorBoard's files
+            if error.errno not in NO_ROOM:
+                raise
+            raise cannot_write(folder, error) from error
         job.ranks.wait()  # no rank returns before the folder is whole
         job.ranks.leave()
 
@@ -103,6 +109,8 @@ def train(config: Config, out: Path | None = None, gpus: str | None = None, pane
     job = make_job(config, gpus, panel)
     make_ready(job)
     folder = Path(out or default_home(job) / job.identity)
+    if needs_takeover(folder):
+        take_over(folder, make_job(config, gpus, job.task.panel))
     with working_in(job, folder, job.facts()):
         runner = runner_class(config)(job, make_folder(folder))  # BasicTS's own attempt would race among the ranks
         job.ranks.join(job.device)  # only now, or BasicTS would wrap the model in a DDP that needs a GPU
@@ -122,6 +130,10 @@ def evaluate(
         run = Run.open(checkpoint)
         checkpoint /= run.facts["checkpoint"]
         saved = run.read(checkpoint.name)
+        if run.facts.get("model_code") not in (None, model_code(load_config(config))):
+            log.warning(
+                "The model's code has changed since %s was trained. Scoring its weights all the same.", run.folder
+            )
     else:
         saved = load_checkpoint(checkpoint)
     saved = {key: value for key, value in (saved.get("best", {}) | saved).items() if key != "best"}
@@ -135,9 +147,13 @@ def evaluate(
             "%s was trained on other data than this %s. Using its own scaling.", checkpoint, job.task.panel.name
         )
     facts = job.facts()
-    facts["identity"] = digest([job.identity, scoring_settings(facts), file_digest(checkpoint)])
+    facts["identity"] = digest([job.identity, scoring_settings(facts), checksum(checkpoint)])
     folder = Path(out or default_home(job) / f"evaluate-{facts['identity']}")
     in_place = is_run(folder) and checkpoint.resolve() == (folder / job.best_file).resolve()
+    if in_place and needs_takeover(folder):
+        take_over(folder, job)
+    if in_place:
+        Run.open(folder).read_bytes(job.best_file)  # refuses weights that are not the run's own
     if in_place and scoring_settings(facts) == scoring_settings(Run.open(folder).facts):
         facts["identity"] = job.identity  # a run may be scored again in its own folder, if the scores stay the same
     with working_in(job, folder, facts):

@@ -22,7 +22,7 @@ from sensorcast.metrics.masked import apply_metric
 from sensorcast.models.calling import call_model
 from sensorcast.runners.cuda_graphs import GraphedStep
 from sensorcast.runners.hardware import tensor_float32, uses_bfloat16
-from sensorcast.runners.hosting import HostedRunner
+from sensorcast.runners.hosting import HostedRunner, quiet_about_full_disks
 from sensorcast.runners.job import Job, seed_everything
 from sensorcast.runners.optimising import Average, WarmupCosine, build_optimizer, build_schedule
 from sensorcast.runners.sampling import PADDING, EpochSampler, Numbers
@@ -56,7 +56,8 @@ class SimpleTimeSeriesForecastingRunner(HostedRunner):
 
     def train(self) -> None:
         try:
-            super().train()
+            with quiet_about_full_disks():
+                super().train()
         finally:
             if self.tensorboard_writer is not None:
                 self.tensorboard_writer.close()

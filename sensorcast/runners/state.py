@@ -9,6 +9,7 @@ import torch
 
 from sensorcast.config.schema import plain
 from sensorcast.errors import UserError
+from sensorcast.models.protocol import SelfFitting
 from sensorcast.runners.checkpoints import KEPT, epoch_checkpoints, latest_checkpoint
 from sensorcast.runners.hardware import peak_memory_mb
 from sensorcast.runners.optimising import copy_all
@@ -112,9 +113,9 @@ class RunState:
 
     def start_afresh(self) -> None:
         job, started = self.job, time.time()
-        if not job.config.TRAIN.FINETUNE_FROM and callable(fit := getattr(job.model, "fit_statistics", None)):
+        if not job.config.TRAIN.FINETUNE_FROM and isinstance(job.model, SelfFitting):
             with torch.no_grad():
-                fit(job.task, job.batches)
+                job.model.fit_statistics(job.task, job.batches)
         self.fitting_seconds = time.time() - started
 
     def restore(self, saved: dict[str, Any]) -> None:

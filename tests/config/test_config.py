@@ -5,8 +5,6 @@ import pickle
 import re
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
 import pytest
 import small_sets
 import torch
@@ -17,14 +15,14 @@ from servers import refusing_address
 
 from sensorcast.baselines.STID.arch import STID
 from sensorcast.config import load_config, nested, with_changes
-from sensorcast.config.code import shipped_folder
+from sensorcast.config.code import as_json
+from sensorcast.config.importing import shipped_folder
 from sensorcast.config.loading import parse_changes
 from sensorcast.config.schema import KEYS
 from sensorcast.data.shape import Shape
 from sensorcast.datasets.catalogue import CATALOGUE
 from sensorcast.errors import UserError
 from sensorcast.models.building import build_model
-from sensorcast.runners.job import digest
 
 USUAL, LARGE, SIX, SEVEN = [1, 50, 80], [1, 30, 60, 80], [0.6, 0.2, 0.2], [0.7, 0.1, 0.2]
 TRAFFIC = {  # series, slots, layers, node_dim, milestones, split
@@ -181,7 +179,7 @@ def test_a_config_in_the_release_style_trains(imports, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        ("\nfrom basicts.data import TimeSeriesForecastingDataset", "line 2: ImportError.*Import from sensorcast"),
+        ("\nimport absent_module", "line 2: ModuleNotFoundError"),
         ("CFG = {", "SyntaxError"),
         ("CONFIG = {}", "defines no dict named CFG"),
         ("CFG = {'TRAIN': {'NUM_EPOCH': 2}}", "Did you mean TRAIN.NUM_EPOCHS"),
@@ -282,22 +280,10 @@ def test_configs_share_nothing_that_can_change():
     assert (TINY["MODEL.PARAM"]["embed_dim"], config["DATASET.PARAM.fold"]) == (4, {})
 
 
-def weighted(weight):
-    return lambda prediction, targets: weight * (prediction - targets).abs().mean()
-
-
-@pytest.mark.parametrize(
-    "make",
-    [
-        weighted,
-        lambda n: pd.Timestamp(2020, 1, n),
-        lambda n: torch.nn.HuberLoss(delta=n),
-        lambda n: torch.nn.BCELoss(torch.full((2,), n)),
-        lambda n: {"graph": [np.full((2, 2), n)]},
-    ],
-)
-def test_a_run_identity_sees_values_inside_objects(make):
-    assert digest(make(1)) == digest(make(1)) != digest(make(2))
+def test_the_printed_config_is_the_same_config(tmp_path, capsys):
+    command("config", "-c", "STID/PEMS08", "--set", "TRAIN.NUM_EPOCHS=3")
+    (tmp_path / "printed.py").write_text(capsys.readouterr().out)
+    assert as_json(load_config(tmp_path / "printed.py")) == as_json(load_config("STID/PEMS08", {"TRAIN.NUM_EPOCHS": 3}))
 
 
 def test_every_key_is_in_the_manual():

@@ -101,3 +101,14 @@ def test_a_foreign_part_is_refused_though_it_has_no_checksum(part, spoil):
         np.save(f"stid_plus/{part}", content)
     with pytest.raises(UserError, match=f"{part} is damaged, or belongs to another run"):
         assert_recorded_forecast(sensorcast.load("stid_plus"), "stid_plus", "recent")
+
+
+def test_a_stored_run_trains_on_only_under_the_code_that_it_was_trained_with(monkeypatch, capsys):
+    words = ["train", "-c", "stid.py", "--gpus", "cpu", "--out", "stid", "--set", "TRAIN.NUM_EPOCHS=3"]
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr("sensorcast.baselines.STID.arch.STID.forward", lambda self, inputs: inputs[:, :6])
+        command(*words)
+    assert contents(Path("stid")) == contents(STORED / "stid")
+    command(*words)
+    assert "Resuming after epoch 2" in capsys.readouterr().out
+    assert read(Path("stid"), "training.json")["epochs"][:2] == read(STORED / "stid", "training.json")["epochs"]
