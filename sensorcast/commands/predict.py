@@ -13,7 +13,10 @@ from sensorcast.commands._options import (
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_trained(parser)
-    parser.add_argument("data", type=Path)
+    parser.add_argument("data", nargs="*", type=Path, help="rows that are newer than the run (default: none)")
+    parser.add_argument("--future", type=Path, metavar="FILE", help="the known inputs over the horizon")
+    parser.add_argument("--origin", metavar="TIME", help="the first time to forecast (default: after the last value)")
+    parser.add_argument("--explain", action="store_true", help="add what each input moved the forecast by")
     parser.add_argument("-o", "--out", type=Path, metavar="FORECAST.csv", help="default: standard output")
     parser.add_argument("--plot", nargs="?", const=True, type=Path, metavar="FILE.png", help="draw the forecast")
     parser.add_argument(
@@ -28,5 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from sensorcast.forecasting.output import predict_to_files
 
-    asked = {"quantiles": args.quantiles, "threshold": args.threshold, "percentile": args.percentile}
-    predict_to_files(args.run, args.data, args.out, args.plot, args.model, asked | reading_options(args))
+    asked = {
+        name: getattr(args, name) for name in ("quantiles", "threshold", "percentile", "future", "origin", "explain")
+    }
+    predict_to_files(args.run, args.data, args.out, args.plot, args.model, asked, reading_options(args))

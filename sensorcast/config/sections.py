@@ -187,6 +187,7 @@ class Evaluation:
     HIDE: float = setting(SHARE, 0, "scores")
     ROUNDS: int = setting(COUNT, 1, "scores")
     MEMBERS: int = setting(COUNT, 1, "scores")
+    BY_SERIES: bool = setting(FLAG, False, "scores")
 
 
 @dataclass(slots=True, eq=False)

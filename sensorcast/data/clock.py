@@ -1,12 +1,17 @@
 """From times to the integer calendar positions that models look up."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-DAY = 86_400
+HOUR = 3600
+DAY = 24 * HOUR
+SHORTEST_MONTH = 28 * DAY
+MEAN_YEAR = 365.25 * DAY
+FIRST_WEEKDAY_OF_1970 = 3  # a Thursday
 
 
 @dataclass(frozen=True)
@@ -17,7 +22,7 @@ class Clock:
     the position in the year (month, or week) and a constant.
     """
 
-    freq: str  # a pandas frequency: "5min", "h", "D", "7D", "MS", "ME"
+    freq: str  # a pandas frequency: "15s", "5min", "h", "D", "7D", "MS", "QE", "YS"
     zone: str | None = None  # an IANA name or a fixed offset; when set, `times` arrays are in UTC
     first_slot: int = 0  # the slot of the wall-clock day that counts as slot 0
     first_weekday: int = 0  # the weekday that counts as 0; Monday is 0, so PEMS08 has 4
@@ -25,13 +30,15 @@ class Clock:
     @cached_property
     def seconds(self) -> int:
         """The usual length of a step; months and business days vary around it."""
-        return int(np.median(np.diff(pd.date_range("2001-01-01", periods=8, freq=self.freq).as_unit("s").asi8)))
+        some_times = pd.date_range("2001-01-01", periods=8, freq=self.freq, unit="s")
+        return int(np.median(np.diff(some_times.asi8)))
 
     @property
     def sizes(self) -> tuple[int, int]:
+        """How many positions each column of the calendar has."""
         if self.seconds <= DAY:
-            return -(-DAY // self.seconds), 7
-        return (12 if self.seconds >= 28 * DAY else 53), 1
+            return math.ceil(DAY / self.seconds), 7
+        return (12 if self.seconds >= SHORTEST_MONTH else 53), 1
 
     @property
     def season(self) -> int:
@@ -40,7 +47,7 @@ class Clock:
             return self.sizes[0]
         if self.seconds == DAY:
             return 5 if self.freq == "B" else 7
-        return max(1, round(365.25 * DAY / self.seconds))
+        return max(1, round(MEAN_YEAR / self.seconds))
 
     def index(self, times: np.ndarray) -> pd.DatetimeIndex:
         """`times` as the user would write them, in the data's own zone."""
@@ -57,7 +64,8 @@ class Clock:
         if self.seconds <= DAY:
             days, rest = np.divmod(wall.astype(np.int64), DAY)
             slot = (rest // self.seconds - self.first_slot) % self.sizes[0]
-            return np.stack([slot, (days + 3 - self.first_weekday) % 7], axis=1)  # 1970 began on a Thursday
+            weekday = (days + FIRST_WEEKDAY_OF_1970 - self.first_weekday) % 7
+            return np.stack([slot, weekday], axis=1)
         if self.sizes[0] == 12:
             slot = wall.astype("datetime64[M]").astype(np.int64) % 12
         else:
@@ -72,8 +80,8 @@ class Clock:
         if self.seconds < DAY:
             return last.astype("datetime64[s]") + np.arange(1 - before, after + 1) * np.timedelta64(self.seconds, "s")
         wall = self.wall(np.array([last]))[0]
-        times = pd.date_range(end=wall, periods=before, freq=self.freq)
-        times = times.append(pd.date_range(wall, periods=after + 1, freq=self.freq)[1:])
+        times = pd.date_range(end=wall, periods=before, freq=self.freq, unit="s")
+        times = times.append(pd.date_range(wall, periods=after + 1, freq=self.freq, unit="s")[1:])
         if self.zone:
             local = times.tz_localize(self.zone, ambiguous=np.ones(len(times), bool), nonexistent="shift_forward")
             times = local.tz_convert(None)

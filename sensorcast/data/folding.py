@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from sensorcast.data.clock import DAY, Clock
+from sensorcast.data.clock import DAY, HOUR, SHORTEST_MONTH, Clock
 from sensorcast.errors import UserError, unknown
 
-PERIODS = {"day": DAY, "week": 7 * DAY, "year": 365 * DAY}
+PERIODS = {"hour": HOUR, "day": DAY, "week": 7 * DAY, "year": 365 * DAY}
 HOURS_PER_YEAR = 8784  # a leap year's; other years leave 29 February empty
 
 
@@ -20,7 +20,7 @@ def periods_before(wall: np.ndarray, period: str, lags: np.ndarray) -> np.ndarra
     return np.minimum(earlier.astype("datetime64[D]") + (day - month), last_day) + (wall - day)
 
 
-def fold(times: np.ndarray, clock: Clock, period: str, lags: np.ndarray, first: int = 0) -> np.ndarray:
+def counterparts(times: np.ndarray, clock: Clock, period: str, lags: np.ndarray, first: int = 0) -> np.ndarray:
     """(step, lag): the step `lag` periods before each step from `first` on; negative before the record begins.
 
     A row starts at that step and runs on in real time, so it crosses New Year and 29 February like any other window.
@@ -31,7 +31,7 @@ def fold(times: np.ndarray, clock: Clock, period: str, lags: np.ndarray, first: 
         raise UserError(f"Steps of {clock.freq} cannot be folded by {period}. Choose a longer period.")
     wall = np.maximum.accumulate(clock.wall(times))  # sorted even where clocks go back
     earlier = periods_before(wall[first:], period, lags)
-    if clock.seconds >= 28 * DAY:
+    if clock.seconds >= SHORTEST_MONTH:
         earlier += np.timedelta64(1, "D")  # so that a month's end on 28 February finds one on the 29th
     steps = np.searchsorted(wall, earlier, side="right") - 1
     before = (earlier - wall[0]).astype(np.int64) // clock.seconds

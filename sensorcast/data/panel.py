@@ -31,7 +31,7 @@ class Panel:
     observed: np.ndarray  # (site, position, series) bool
     spans: np.ndarray  # (site, 2): the first step that windows may read, and the step after the last
     fingerprint: str  # changes when, and only when, the data does
-    inputs: Mapping[str, np.ndarray] = field(default_factory=dict)  # (site, step, series) float32, NaN in gaps
+    inputs: Mapping[str, np.ndarray] = field(default_factory=dict)  # (site, position, series) float32, NaN in gaps
     static: Mapping[str, np.ndarray] = field(default_factory=dict)  # (site, series) float64, NaN where unknown
     positions: np.ndarray | None = None  # (step,) where each step lies in `values`; None when they are the same
     graph: np.ndarray | None = None  # (series, series)
@@ -60,8 +60,25 @@ class Panel:
 
     def block(self, site: int, start: int = 0, stop: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """One site's values and mask over steps [start, stop), each (step, series)."""
-        where = slice(start, stop) if self.positions is None else self.positions[start:stop]
+        where = self.between(start, stop)
         return self.values[site][where], self.observed[site][where]
+
+    def between(self, start: int = 0, stop: int | None = None) -> slice | np.ndarray:
+        """The positions of steps [start, stop)."""
+        return slice(start, stop) if self.positions is None else self.positions[start:stop]
+
+    def measured(self, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """(site, step, series) values over steps [start, stop), less their levels, with NaN wherever not observed."""
+        where = self.between(start, stop)
+        return np.where(self.observed[:, where], self.values[:, where], np.float32(np.nan))
+
+    @property
+    def end(self) -> int:
+        """The step after the last value of any target. Later steps hold only known inputs."""
+        last = int(self.spans[:, 1].max())
+        if self.schema.sites or self.block(0, last - 1, last)[1].any():
+            return last
+        return int(observed_spans(self.block(0)[1].any(axis=1)[None])[0, 1])
 
 
 def fingerprint(*arrays: np.ndarray) -> str:

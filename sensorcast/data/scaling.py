@@ -1,43 +1,55 @@
 """Applying a run's scaling and masks to tensors, the same way in training, in `predict` and in an exported model."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sensorcast.data.schema import Schema
 from sensorcast.data.statistics import Scaling
 from sensorcast.data.windows import Framing
 from sensorcast.ops.tracing import is_exporting
 
 NULL_TOLERANCE = 5e-5  # the STID release's
-ANGLE = "WND_ANGLE"  # the one station variable that is a direction
 
 
-def is_not_null(raw: Tensor, null: float) -> Tensor:
+def is_not_null(raw: Tensor, null: float | Tensor) -> Tensor:
     return (raw - null).abs() > NULL_TOLERANCE
 
 
 class Scaler(nn.Module):
+    """Between scaled values and values as a panel stores them: in the data's units, less each series' level."""
+
     mean: Tensor
     std: Tensor
+    zero: Tensor  # how 0 is stored
+    lowest: Tensor  # the bounds of what is possible, as stored; infinite where there are none
+    highest: Tensor
 
-    def __init__(self, scaling: Scaling, framing: Framing) -> None:
+    def __init__(self, scaling: Scaling, framing: Framing, schema: Schema) -> None:
         super().__init__()
         self.gap = framing.null if framing.null_is_gap else None
-        self.register_buffer("mean", torch.tensor(scaling.mean, dtype=torch.float32))
+        lowest = np.array([-np.inf if target.lowest is None else target.lowest for target in schema.targets])
+        highest = np.array([np.inf if target.highest is None else target.highest for target in schema.targets])
+        self.bounded = bool(np.isfinite(lowest).any() or np.isfinite(highest).any())
+        for name, values in {"mean": scaling.mean, "zero": 0.0, "lowest": lowest, "highest": highest}.items():
+            self.register_buffer(name, torch.tensor(values - schema.levels, dtype=torch.float32))
         self.register_buffer("std", torch.tensor(scaling.std, dtype=torch.float32))
 
-    def forward(self, raw: Tensor, observed: Tensor) -> tuple[Tensor, Tensor]:
-        """Scaled values, zero in the gaps, and their mask. Series lie on the last axis."""
-        mask = observed if self.gap is None else observed & is_not_null(raw, self.gap)
-        return torch.where(mask, (raw - self.mean) / self.std, 0.0), mask
+    def forward(self, raw: Tensor, observed: Tensor, series: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Scaled values, zero in the gaps, and their mask. The last axis holds all series, or else `series`."""
+        if self.gap is not None:
+            observed = observed & is_not_null(raw, self.gap + _of(self.zero, series))
+        return torch.where(observed, self.scale(raw, series), 0.0), observed
 
-    def undo(self, scaled: Tensor) -> Tensor:
-        return torch.addcmul(self.mean, scaled, self.std)
+    def scale(self, raw: Tensor, series: Tensor | None = None) -> Tensor:
+        return (raw - _of(self.mean, series)) / _of(self.std, series)
+
+    def undo(self, scaled: Tensor, series: Tensor | None = None) -> Tensor:
+        return torch.addcmul(_of(self.mean, series), scaled, _of(self.std, series))
 
 
-def possible_weather(values: Tensor) -> Tensor:
-    """A station's five variables, with a direction from 0 to 360 and a wind rate that is not negative."""
-    low = values.new_tensor([-torch.inf, -torch.inf, 0, 0, -torch.inf])
-    return values.clamp(low, values.new_tensor([torch.inf, torch.inf, 360, torch.inf, torch.inf]))
+def _of(by_series: Tensor, series: Tensor | None) -> Tensor:
+    return by_series if series is None else by_series[series]
 
 
 def fill_gaps(values: Tensor, mask: Tensor) -> Tensor:
@@ -48,7 +60,9 @@ def fill_gaps(values: Tensor, mask: Tensor) -> Tensor:
         shift = 1
         while shift < values.shape[1]:  # the reach doubles each time, and every step exports to ONNX
             earlier, seen = (_shifted(x, -shift if backward else shift) for x in (values, mask))
-            values, mask, shift = torch.where(mask, values, earlier), mask | seen, 2 * shift
+            values = torch.where(mask, values, earlier)
+            mask = mask | seen
+            shift *= 2
     return values
 
 

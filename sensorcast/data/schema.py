@@ -69,6 +69,16 @@ class Schema:
         """(series,) float64."""
         return np.array([target.level for target in self.targets], np.float64)
 
+    @property
+    def circular(self) -> list[int]:
+        """The places of the series that are angles."""
+        return [place for place, target in enumerate(self.targets) if target.circular]
+
+    @property
+    def attributes(self) -> tuple[Variable, ...]:
+        """The static variables that a model gets as `static`. It gets a site's coordinates apart, and unscaled."""
+        return tuple(variable for variable in self.static if not (self.sites and variable.name in COORDINATES))
+
     def inputs_of(self, role: Role) -> tuple[Variable, ...]:
         return tuple(variable for variable in self.inputs if variable.role == role)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -21,9 +22,18 @@ class Split:
     overlap: bool | str
     input_len: int
 
-    def origins(self, part: str, output_len: int) -> range:
+    def steps(self, part: str) -> range:
+        """The steps that `part` forecasts. Validation and test may each have none."""
         index = list(WORDS).index(part)
-        first, stop = (self.start, *self.edges)[index : index + 2]
+        return range(*(self.start, *self.edges)[index : index + 2])
+
+    @property
+    def held_out(self) -> list[str]:
+        """Those of "val" and "test" that the split has."""
+        return [part for part in ("val", "test") if self.steps(part)]
+
+    def origins(self, part: str, output_len: int) -> range:
+        first, stop = self.steps(part).start, self.steps(part).stop
         if part == "train" or self.overlap is False:
             first += self.input_len
         if part == "test" or self.overlap in (False, "inputs"):
@@ -56,12 +66,17 @@ def make_split(
     overlap: bool | str,
     start: Any = None,
 ) -> Split:
-    first, steps = 0 if start is None else step_at(panel, start, "history_start"), panel.steps
+    """The split of a config's `train_val_test_ratio` or `split_dates`. A date of None leaves that period out."""
+    first = 0 if start is None else step_at(panel, start, "history_start")
+    steps = panel.steps
     if dates is not None:
         if len(dates) not in (2, 3):
             raise UserError("DATASET.PARAM.split_dates takes the starts of validation and test, and perhaps an end.")
-        val, test, end = (*(step_at(panel, date, "split_dates") for date in dates), steps)[:3]
-        if not first < val < test < end:
+        end = step_at(panel, dates[2], "split_dates") if len(dates) == 3 else steps
+        test = end if dates[1] is None else step_at(panel, dates[1], "split_dates")
+        val = test if dates[0] is None else step_at(panel, dates[0], "split_dates")
+        given = [edge for edge, date in zip((val, test), dates, strict=False) if date is not None]
+        if not all(earlier < later for earlier, later in pairwise([first, *given, end])):
             span = " to ".join(map(str, panel.clock.wall(panel.times[[min(first, steps - 1), -1]])))
             raise UserError(f"DATASET.PARAM.split_dates must rise, and lie within the data ({span}), not {dates}.")
         return Split(first, val, (val, test, end), overlap, lengths[0])
@@ -87,6 +102,12 @@ class WindowIndex:
 
     def __len__(self) -> int:
         return int(self._edges[-1])
+
+    def at_age(self, numbers: np.ndarray, ages: np.ndarray) -> np.ndarray:
+        """Other windows of the same sites. An age of 0 gives a site's newest, and one near 1 its oldest."""
+        site = np.searchsorted(self._edges, numbers, side="right") - 1
+        count = self._edges[site + 1] - self._edges[site]
+        return self._edges[site + 1] - 1 - (ages * count).astype(np.int64)
 
     def locate(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The site and origin of each window."""

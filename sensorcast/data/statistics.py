@@ -29,7 +29,10 @@ def moments(values: np.ndarray, observed: np.ndarray) -> np.ndarray:
 
 
 def fit_scaling(site_moments: Iterable[np.ndarray], each_series: bool) -> Scaling:
-    """Mean and population deviation, pooled over sites. A deviation of 0 counts as 1."""
+    """Mean and population deviation, pooled over sites. A deviation of 0 counts as 1.
+
+    `site_moments` has each site's `moments`. Without `each_series`, all series share one mean and one deviation.
+    """
     count, means, squares = np.stack(list(site_moments), axis=1)  # each (site, series)
 
     def pooled(axis: int | None) -> tuple[np.ndarray, np.ndarray]:
@@ -37,10 +40,13 @@ def fit_scaling(site_moments: Iterable[np.ndarray], each_series: bool) -> Scalin
         mean = (count * means).sum(axis) / total
         return mean, np.sqrt((squares + count * (means - mean) ** 2).sum(axis) / total)
 
-    # A series that training never saw borrows the statistics of all the others.
-    own = (count.sum(axis=0) > 0) & each_series
-    mean, std = (np.where(own, one, every) for one, every in zip(pooled(0), pooled(None), strict=True))
+    mean, std = (np.broadcast_to(x, count.shape[1]).copy() for x in pooled(0 if each_series else None))
     return Scaling(mean, np.where(std > 1e-12 * np.abs(mean), std, 1.0))
+
+
+def own_scaling(values: np.ndarray) -> Scaling:
+    """Each series' scaling from (site, step, series) values with NaN in gaps."""
+    return fit_scaling((moments(block, np.isfinite(block)) for block in values), each_series=True)
 
 
 def percentiles(values: np.ndarray, observed: np.ndarray, levels: tuple[float, ...] = PERCENTILES) -> np.ndarray:

@@ -9,12 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sensorcast.data.panel import Panel
 from sensorcast.errors import UserError
-from sensorcast.files import atomic
-from sensorcast.forecasting.origin import Origin
-from sensorcast.forecasting.recent import Recent
-from sensorcast.forecasting.served import Served, as_tensors
-from sensorcast.runs import Run
+from sensorcast.files import output_file, require_replaceable
+from sensorcast.forecasting.member import Member
+from sensorcast.forecasting.served import Served, model_inputs
+from sensorcast.forecasting.situation import Sources
+from sensorcast.forecasting.times import step_after
+from sensorcast.models.protocol import traits
+
+EXAMPLE_BATCH = 3  # tracing would take a batch of one to be fixed
 
 
 class Flat(nn.Module):
@@ -29,20 +33,31 @@ class Flat(nn.Module):
         return tuple(result[name] for name in self.outputs)
 
 
-def _example(run: Run, served: Served) -> dict[str, Tensor]:
-    """Only its shapes matter. Tracing would take a batch of one to be fixed."""
-    sites, last = (
-        np.zeros(len(run.station_ids or [0]), int),
-        np.array([run.facts["data"]["last_time"]], "datetime64[s]"),
-    )
-    recent = Recent(last, run.scaling.mean.astype(np.float32)[None, None], sites, sites, sites == 0)
-    return as_tensors(Origin(run, recent).inputs(np.zeros(3, int), served.fields, warn=False))
+def is_export(path: Path) -> bool:
+    """Whether `path` holds a model that `export` wrote."""
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    try:
+        keys = {entry.key for entry in onnx.load(path, load_external_data=False).metadata_props}
+    except (OSError, DecodeError):
+        return False
+    return {"series", "stations", "quantiles", "clock"} <= keys
 
 
-def export(run: Run, served: Served, levels: list[float], path: Path) -> Path:
+def export(member: Member, history: Panel, levels: list[float], path: Path) -> Path:
+    """Write `member` to `path`, with quantiles at `levels`. `history` is its run's."""
+    run = member.run
     if path.suffix.lower() != ".onnx":
         raise UserError(f"Cannot export to {path}. End its name with .onnx.")
-    example, outputs = _example(run, served), ["forecast", *["quantiles"] * bool(levels)]
+    if not traits(member.model).exportable:
+        raise UserError(f"{run.facts['name']} cannot be exported to ONNX. Fit STID+ or TSSM+ for that.")
+    require_replaceable(path, is_export)
+    situation = member.situation(Sources(history, None, None, step_after(history.times[-1], run.clock)), run.schema)
+    served = Served(member, situation, levels)
+    arrays = model_inputs(situation, np.zeros(EXAMPLE_BATCH, int))
+    example = {name: torch.from_numpy(array) for name, array in arrays.items()}
+    outputs = ["forecast", "quantiles"] if levels else ["forecast"]
     exporter = logging.getLogger("torch.onnx")
     level = exporter.level
     try:
@@ -70,6 +85,6 @@ def export(run: Run, served: Served, levels: list[float], path: Path) -> Path:
         node.metadata_props.clear()  # stack traces, with this machine's paths
     facts = {"series": run.series, "stations": run.station_ids, "quantiles": levels, "clock": run.facts["clock"]}
     program.model.metadata_props.update({name: json.dumps(value) for name, value in facts.items()})
-    with atomic(path) as scratch:
+    with output_file(path) as scratch:
         program.save(scratch, external_data=False)
     return path

@@ -9,76 +9,112 @@ import numpy as np
 from sensorcast.config import Config, load_config, with_changes
 from sensorcast.data.clock import DAY
 from sensorcast.data.panel import Panel
-from sensorcast.data.shape import Shape
+from sensorcast.data.shape import Shape, shape_of
 from sensorcast.errors import UserError
 from sensorcast.families import families
 from sensorcast.models.choosing import with_model
+from sensorcast.models.registry import find_model
+from sensorcast.runners.refit import wall_date
 
-HELD_OUT = 0.15  # for validation, and as much for the test
-MOST_ROWS = {"VAL": 60_000, "TEST": 1_000_000}  # forecasts of one series each; past these, origins are thinned
-FEWEST_ORIGINS = 200
-ROWS_AT_ONCE = 8192
+HELD_OUT = 0.1  # for validation, and as much for the test
+FEWEST_STEPS = 3
+USUAL_REFIT = 0.3
+# How many forecasts of one series are scored. Past these, origins are thinned, but not to fewer than the second number.
+MOST_SCORED = {"VAL": (4_000, 4), "TEST": (12_000, 12)}
+ROWS_AT_ONCE = 4096  # forecasts of one series in a batch
+INPUT_LEN = "DATASET.PARAM.input_len"
 
 
 def common_period(panel: Panel) -> tuple[int, int]:
-    """The steps in which more than half as many stations report as ever do at once."""
-    if not panel.schema.sites:
-        return 0, panel.steps
-    first, stop = (np.bincount(edge, minlength=panel.steps + 1) for edge in panel.spans.T)
-    reporting = (first - stop).cumsum()
+    """The steps in which over half of the sites report, of as many as ever do at once."""
+    starting, stopping = (np.bincount(edge, minlength=panel.steps + 1) for edge in panel.spans.T)
+    reporting = (starting - stopping).cumsum()
     common = np.flatnonzero(2 * reporting > reporting.max())
     if not len(common):
-        raise UserError("The stations have no observations.")
-    return int(common[0]), int(common[-1]) + 1
+        raise UserError("The data has no observations.")
+    return int(common[0]), min(int(common[-1]) + 1, panel.end)
 
 
 def split_steps(panel: Panel, horizon: int) -> tuple[int, int, int]:
-    """Where validation starts, where the test starts, and where it ends."""
+    """Where validation starts, where the test starts, and where it ends. Short data has no test, or neither."""
     first, stop = common_period(panel)
-    year = 365 * DAY // panel.clock.seconds if panel.schema.sites else panel.steps
-    length = max(horizon + 1, min(int(HELD_OUT * (stop - first)), year))
-    if stop - first - 2 * length < 2 * horizon + 2:
-        raise UserError(
-            f"The data covers {stop - first:,} steps, and a horizon of {horizon:,} needs {4 * horizon + 4:,} to train, "
-            "validate and test on. Lower --horizon, or give more data."
-        )
-    return stop - 2 * length, stop - length, stop
+    steps = stop - first
+    if steps < FEWEST_STEPS:
+        raise UserError(f"The data covers {steps} steps, and a forecast needs at least {FEWEST_STEPS}. Give more data.")
+    year = max(1, 365 * DAY // panel.clock.seconds)
+    length = max(horizon + 1, min(int(HELD_OUT * steps), year))
+    if steps - 2 * length >= 2 * horizon + 2:
+        return stop - 2 * length, stop - length, stop
+    if steps >= 3 * horizon + 1:
+        return stop - horizon, stop, stop
+    return stop, stop, stop
 
 
-def _stride(origins: int, rows_each: int, most: int, slots: int) -> int:
+def _stride(origins: int, rows_each: int, most: int, fewest_origins: int, slots: int) -> int:
     """It shares no factor with the day or the week, so that the origins fall at every time of them."""
-    stride = max(1, min(origins * rows_each // most, origins // FEWEST_ORIGINS))
+    stride = max(1, min(origins * rows_each // most, origins // fewest_origins))
     while math.gcd(stride, 7 * slots) > 1:
         stride += 1
     return stride
 
 
+def _usual_budget(shape: Shape) -> dict[str, Any]:
+    """For a model that brings no budget of its own, and trains on whole windows."""
+    lookback = min(max(2 * shape.output_len, 24), 512)
+    batch = min(64, max(4, ROWS_AT_ONCE // shape.series))
+    windows = shape.training_steps * max(shape.stations, 1)
+    return {
+        INPUT_LEN: max(1, min(lookback, shape.training_steps // 4)),
+        "TRAIN.NUM_EPOCHS": 12,
+        "TRAIN.STEPS_PER_EPOCH": min(500, max(25, windows // batch)),
+        "TRAIN.DATA.BATCH_SIZE": batch,
+        "TRAIN.EARLY_STOPPING_PATIENCE": 4,
+    }
+
+
+def _split_keys(panel: Panel, edges: tuple[int, int, int]) -> dict[str, Any]:
+    val, test, stop = edges
+    dates = [wall_date(panel, val) if val < test else None, wall_date(panel, test) if test < stop else None]
+    if stop < panel.steps:
+        dates.append(wall_date(panel, stop))
+    keys = {"DATASET.PARAM.split_dates": dates, "DATASET.PARAM.overlap": "inputs"}
+    return keys | {"EVAL.SPLITS": ["val"]} if val < test == stop else keys
+
+
+def _scoring_keys(panel: Panel, origins: int, most_forecasts: int | None) -> dict[str, Any]:
+    """A slow model is scored on `most_forecasts` in each split."""
+    keys: dict[str, Any] = {"EVAL.BY_SERIES": most_forecasts is None}
+    rows_each = len(panel.values) * len(panel.series)
+    for part, limits in MOST_SCORED.items():
+        most, fewest_origins = (most_forecasts, 1) if most_forecasts else limits
+        keys[f"{part}.STRIDE"] = _stride(origins, rows_each, most, fewest_origins, panel.clock.sizes[0])
+        keys[f"{part}.DATA.BATCH_SIZE"] = min(256, max(1, ROWS_AT_ONCE // len(panel.series)))
+    return keys
+
+
 def plan(panel: Panel, horizon: int, model: Any, changes: Mapping[str, Any]) -> tuple[Config, Shape]:
+    """The config for `model`, or for the one that suits the data if that is None, with the user's `changes`."""
     if isinstance(horizon, bool) or not isinstance(horizon, int | np.integer) or horizon < 1:
         raise UserError(f"The horizon must be a whole number of steps, 1 or more, not {horizon!r}.")
-    clock, sites, (val, test, stop) = panel.clock, len(panel.values), split_steps(panel, int(horizon))
-    # Stations count by the years that each has on average, since some may be far older than the rest.
-    training = int(np.diff(panel.spans.clip(max=val)).mean()) if panel.schema.sites else val
-    sizes = len(panel.series), *clock.sizes, clock.season, clock.seconds, training, sites * bool(panel.schema.sites)
-    shape = Shape(0, int(horizon), *sizes)
-    family = max(families().values(), key=lambda one: one.suits(shape))
-    edges = [val, test, stop][: 2 + (stop < panel.steps)]
-    flat = {
+    horizon = int(horizon)
+    val, test, stop = split_steps(panel, horizon)
+    # Sites count by the steps that each has on average, since some may be far older than the rest.
+    training_steps = int(np.diff(panel.spans.clip(max=val)).mean())
+    shape = shape_of(panel.schema, 0, horizon, training_steps)
+    model = model or max(families().values(), key=lambda family: family.suits(shape)).default
+    own_budgets = [family.budget for family in families().values() if family.default == model]
+    budget = (own_budgets[0] if own_budgets else _usual_budget)(shape)
+    budget |= {INPUT_LEN: changes[INPUT_LEN]} if INPUT_LEN in changes else {}  # the model's recipe follows it
+
+    base = {
         "DATASET.NAME": panel.name,
-        "DATASET.PARAM.output_len": int(horizon),
-        "DATASET.PARAM.split_dates": [str(time).replace("T", " ") for time in clock.wall(panel.times[edges])],
-        "DATASET.PARAM.overlap": "inputs",
+        "DATASET.PARAM.output_len": horizon,
+        "DATASET.PARAM.floor": True,
         "SCALER.TYPE": "sensorcast.scaler:ZScoreScaler",
         "MODEL.ARCH": "none yet",
-        **family.budget(shape),
+        **_split_keys(panel, (val, test, stop)),
+        **_scoring_keys(panel, max(1, test - val - horizon + 1), find_model(model).most_forecasts),
     }
-    for part, most in MOST_ROWS.items():
-        flat[f"{part}.STRIDE"] = _stride(test - val, sites * len(panel.series), most, clock.sizes[0])
-        flat[f"{part}.DATA.BATCH_SIZE"] = min(256, max(1, ROWS_AT_ONCE // len(panel.series)))
-    # The model's recipe follows the look-back, which the user may have set.
-    lengths = {key: value for key, value in changes.items() if key == "DATASET.PARAM.input_len"}
-    base = load_config(flat, lengths)
-    config = with_model(base, model or family.default, shape)
-    if not config["DATASET.PARAM.lookback"] or config["DATASET.PARAM.lookback"] > training // 2:
-        config["DATASET.PARAM.lookback"] = None  # short data cannot spare a longer one
-    return with_changes(config, changes), shape
+    config = with_model(load_config(base | budget), model, shape, budget if own_budgets else None)
+    refit = {"TRAIN.REFIT": config.TRAIN.REFIT or USUAL_REFIT}
+    return with_changes(config, refit | dict(changes)), shape

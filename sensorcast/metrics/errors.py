@@ -19,11 +19,20 @@ EVERY = slice(None)
 class Errors(Tally):
     """Sums by (lead, series) in the data's units. `unit` is what one scoring unit is worth, for each series."""
 
-    def __init__(self, leads: int, unit: Tensor, names: Collection[str], angle: int | None = None) -> None:
+    def __init__(
+        self, leads: int, unit: Tensor, names: Collection[str], circular: bool = False, levels: Tensor | None = None
+    ) -> None:
+        """`names` are the scores wanted, `circular` says that some series are angles, and `levels` are the series'."""
         kinds = ["count", "absolute", "squared"]
-        kinds += ["relative", "nonzero"] * ("MAPE" in names) + ["size"] * ("WAPE" in names)
-        super().__init__(unit.device, check=(), circular=(leads,), **dict.fromkeys(kinds, (leads, len(unit))))
-        self.unit, self.angle = unit.double().cpu().numpy(), angle
+        if "MAPE" in names:
+            kinds += ["relative", "nonzero"]
+        if "WAPE" in names:
+            kinds.append("size")
+        if circular:
+            kinds.append("circular")
+        super().__init__(unit.device, check=(), **dict.fromkeys(kinds, (leads, len(unit))))
+        self.unit = unit.double().cpu().numpy()
+        self.levels = levels
 
     def add(self, outcome: Outcome) -> None:
         mask = outcome.mask.float()
@@ -31,17 +40,18 @@ class Errors(Tally):
         self.pool("count", mask)
         self.pool("absolute", absolute)
         self.pool("squared", absolute.square())
+        truth = outcome.targets if self.levels is None else outcome.targets + self.levels
         if "relative" in self.sums:
-            nonzero = mask * is_not_null(outcome.targets, 0.0)
+            nonzero = mask * is_not_null(truth, 0.0)
             self.pool("nonzero", nonzero)
-            self.pool("relative", absolute / outcome.targets.abs().clamp_(min=1e-6) * nonzero)
+            self.pool("relative", absolute / truth.abs().clamp_(min=1e-6) * nonzero)
         if "size" in self.sums:
-            self.pool("size", outcome.targets.abs() * mask)
-        if self.angle is not None:
-            turn = absolute[..., self.angle] % 360
+            self.pool("size", truth.abs() * mask)
+        if "circular" in self.sums:
+            turn = absolute % 360
             self.pool("circular", torch.minimum(turn, 360 - turn))
-        if outcome.spread is not None:
-            self.pool("check", outcome.spread.flatten())
+        if outcome.distribution is not None:
+            self.pool("check", outcome.distribution.offsets.flatten())
 
     def require_finite(self, where: str) -> None:
         if not np.isfinite(self["squared"].sum() + self["check"]):
@@ -63,7 +73,7 @@ class Errors(Tally):
         if name == "WAPE":
             return ratio(total("absolute"), total("size"))
         if name == "circular_MAE":
-            return ratio(self["circular"][lead], total("count"))
+            return ratio(total("circular"), total("count"))
         mean_square = ratio(total("squared", 2), total("count"))
         return math.sqrt(mean_square) if name == "RMSE" and mean_square is not None else mean_square
 

@@ -6,84 +6,85 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sensorcast.metrics.calibration import BINS, EDGES, Calibration, bin_of, multiples, quantiles
+from sensorcast.metrics.calibration import BINS, EDGES, INTERVAL, Calibration, bin_of
 from sensorcast.metrics.extremes import RARITIES, limits
 from sensorcast.metrics.tally import Outcome, Tally, ratio
 
 CRPS_LEVELS = (np.arange(20) + 0.5) / 20  # the midpoint rule over the pinball loss
 CHANCE_BANDS = 10
+BINS_PER_ROC_POINT = 16
 
 
 class Histograms(Tally):
-    """Where the truth and the upper thresholds fell, in spreads from the median."""
+    """At which multiples the truth and the upper thresholds fell."""
 
     def __init__(self, groups: int, thresholds: np.ndarray, std: Tensor) -> None:
         super().__init__(std.device, errors=(groups, BINS), thresholds=(groups, len(RARITIES), 2, BINS))
-        self.limits, self.group = (
-            limits(thresholds, std, upper=True),
-            torch.arange(len(std), device=std.device) % groups,
-        )
+        self.limits = limits(thresholds, std, upper=True)
+        self.group = torch.arange(len(std), device=std.device) % groups
 
     def _count(self, name: str, index: Tensor, mask: Tensor) -> None:
         self.sums[name].view(-1).index_add_(0, index.flatten(), mask.flatten().double())
 
     def add(self, outcome: Outcome) -> None:
-        assert outcome.spread is not None
-        forecast = outcome.prediction, outcome.spread
-        self._count("errors", self.group * BINS + bin_of(multiples(outcome.targets, *forecast)), outcome.mask)
+        distribution = outcome.distribution
+        assert distribution is not None
+        self._count("errors", self.group * BINS + bin_of(distribution.multiples(outcome.targets)), outcome.mask)
         for rarity, limit in enumerate(self.limits[:, outcome.site, None]):
             row = (self.group * len(RARITIES) + rarity) * 2 + (outcome.targets > limit)
-            self._count("thresholds", row * BINS + bin_of(multiples(limit, *forecast)), outcome.mask & limit.isfinite())
-
-    def calibration(self) -> Calibration:
-        return Calibration.fit(self["errors"], self["thresholds"])
+            self._count(
+                "thresholds", row * BINS + bin_of(distribution.multiples(limit)), outcome.mask & limit.isfinite()
+            )
 
     def warning_scores(self, calibration: Calibration, group: int) -> dict[str, float | None]:
         scores = {}
-        for (calm, events), cutoff, rarity in zip(
-            self["thresholds"][group], calibration.cutoffs[group], RARITIES, strict=True
-        ):
-            hits, false = events[:cutoff].sum(), calm[:cutoff].sum()
+        for index, rarity in enumerate(RARITIES):
+            calm, events = self["thresholds"][group, index]
+            cutoff = calibration.cutoffs[group, index]
+            hits = events[:cutoff].sum()
+            false_alarms = calm[:cutoff].sum()
             scores[f"warning_hit_rate_{rarity:g}"] = ratio(hits, events)
-            scores[f"warning_false_alarm_ratio_{rarity:g}"] = ratio(false, hits + false)
-            scores[f"warning_frequency_bias_{rarity:g}"] = ratio(hits + false, events)
+            scores[f"warning_false_alarm_ratio_{rarity:g}"] = ratio(false_alarms, hits + false_alarms)
+            scores[f"warning_frequency_bias_{rarity:g}"] = ratio(hits + false_alarms, events)
         return scores
 
     def curves(self, calibration: Calibration) -> dict[str, np.ndarray]:
         """For the report, each (group, rarity, ...): cases, events and summed chances by band, and the ROC's counts."""
-        counts, groups = self["thresholds"], len(calibration.table)
-        chance = calibration.chance(np.tile((EDGES[1:] + EDGES[:-1])[:, None] / 2, groups)).T
+        counts = self["thresholds"]
+        middles = (EDGES[1:] + EDGES[:-1]) / 2
+        chance = calibration.chance(np.tile(middles[:, None], len(calibration.table))).T
         bands = np.eye(CHANCE_BANDS)[(chance * CHANCE_BANDS).astype(int)]  # (group, bin, band)
-        parts = np.stack([counts.sum(axis=2), counts[:, :, 1], counts.sum(axis=2) * chance[:, None]], axis=2)
-        return {"reliability": parts @ bands[:, None], "roc": counts.cumsum(axis=-1)[..., 15::16]}
+        cases = counts.sum(axis=2)
+        parts = np.stack([cases, counts[:, :, 1], cases * chance[:, None]], axis=2)
+        roc = counts.cumsum(axis=-1)[..., BINS_PER_ROC_POINT - 1 :: BINS_PER_ROC_POINT]
+        return {"reliability": parts @ bands[:, None], "roc": roc}
 
 
 class Intervals(Tally):
+    """By series: the CRPS, and the coverage and width of the 80% interval."""
+
     def __init__(self, calibration: Calibration, unit: Tensor) -> None:
         super().__init__(unit.device, **dict.fromkeys(("count", "CRPS", "covered", "width"), (len(unit),)))
         self.unit = unit.double().cpu().numpy()
-        self.at, self.bounds = (calibration.at(levels).to(unit.device) for levels in (CRPS_LEVELS, [0.1, 0.9]))
+        self.calibration = calibration
+        self.multiples = [calibration.multiples_at(level) for level in CRPS_LEVELS]
 
     def add(self, outcome: Outcome) -> None:
-        assert outcome.spread is not None
-        # Each level's loss is (1 - level) * over - min(over, 0), where `over` is its quantile less the truth.
-        error = outcome.prediction - outcome.targets
-        pinball, over = torch.zeros_like(error), torch.empty_like(error)
-        for level, at in zip(CRPS_LEVELS, self.at, strict=True):
-            torch.addcmul(error, at, outcome.spread[int(level > 0.5)], out=over)
+        assert outcome.distribution is not None
+        distribution = self.calibration.adjusted(outcome.distribution)
+        pinball = torch.zeros_like(outcome.targets)
+        for level, multiples in zip(CRPS_LEVELS, self.multiples, strict=True):
+            over = distribution.at(multiples).sub_(outcome.targets)
             pinball.add_(over, alpha=1 - level).sub_(over.clamp_(max=0))
-        low, high = quantiles(outcome.prediction, outcome.spread, self.bounds)
+        low, high = self.calibration.quantiles(distribution, INTERVAL)
         covered = (low <= outcome.targets) & (outcome.targets <= high)
-        for name, values in (
-            ("count", 1),
-            ("CRPS", 2 * pinball / len(self.at)),
-            ("covered", covered),
-            ("width", high - low),
-        ):
+        found = {"count": 1, "CRPS": 2 * pinball / len(CRPS_LEVELS), "covered": covered, "width": high - low}
+        for name, values in found.items():
             self.pool(name, values * outcome.mask, (0, 1))
 
     def scores(self, series: Any = slice(None), physical: bool = False) -> dict[str, float | None]:
-        unit, count = 1.0 if physical else self.unit, self["count"][series]
+        unit = 1.0 if physical else self.unit
+        count = self["count"][series]
         return {
             "CRPS": ratio((self["CRPS"] / unit)[series], count),
             "coverage_80": ratio(self["covered"][series], count),

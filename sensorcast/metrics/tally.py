@@ -6,10 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sensorcast.metrics.distribution import Distribution
+
 
 @dataclass(frozen=True)
 class Outcome:
-    """One batch of forecasts beside the truth, in the data's units, as (window, lead, series)."""
+    """A batch of forecasts beside the truth, as (window, lead, series), in the data's units less their levels."""
 
     number: int  # of its first window in the split
     site: Tensor
@@ -18,7 +20,7 @@ class Outcome:
     prediction: Tensor
     targets: Tensor
     mask: Tensor
-    spread: Tensor | None = None  # (2, window, lead, series): the scale of errors below and above the prediction
+    distribution: Distribution | None = None
     members: Tensor | None = None  # (member, window, lead, series)
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from sensorcast.errors import UserError
-from sensorcast.files import atomic
+from sensorcast.files import output_file
 from sensorcast.reporting.canvas import legend, panels, render, styled
 from sensorcast.reporting.labels import drawable, is_direction, variable_label
 from sensorcast.reporting.timeline import Curve, Timeline, draw_timeline, moment, time_label
@@ -24,6 +24,10 @@ def image_kind(path: str | Path) -> str:
     if suffix not in SUFFIXES:
         raise UserError(f"Cannot draw to {path}. End its name with one of {', '.join(SUFFIXES)}.")
     return suffix[1:]
+
+
+def require_drawable(path: Path) -> None:
+    image_kind(path)
 
 
 def _curve(rows: pd.DataFrame, column: str) -> Curve:
@@ -83,5 +87,5 @@ def plot_forecast(recent: pd.DataFrame, forecast: pd.DataFrame, path: str | Path
     kind = image_kind(path)
     with styled():
         image = render(forecast_figure(recent, forecast), kind)
-    with atomic(Path(path)) as scratch:
+    with output_file(Path(path)) as scratch:
         scratch.write_bytes(image)

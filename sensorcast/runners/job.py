@@ -72,6 +72,8 @@ class Job:
         for field, key in HISTORY_KEYS.items():
             if field in self.fields and not config[key]:
                 raise UserError(f"{self.name} asks for `{field}`, which needs {key}. Set it.")
+        if config.TRAIN.DATA.SERIES and "series" not in self.fields:
+            raise UserError(f"TRAIN.DATA.SERIES needs a model that asks for `series`, and {self.name} does not.")
         if "history" in self.fields or task.framing.stacked:
             task.windows.row_origins(np.zeros(0, int))  # refuses a period shorter than a step
         if config.EVAL.MEMBERS > 1 and "history" not in self.fields:
@@ -83,7 +85,7 @@ class Job:
 
     @cached_property
     def batches(self) -> Batches:
-        return Batches(self.task.panel, self.task.windows, self.scaling, self.device)
+        return Batches(self.task.panel, self.task.windows, self.scaling, self.device, self.task.profile)
 
     @cached_property
     def identity(self) -> str:

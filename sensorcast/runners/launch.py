@@ -16,11 +16,11 @@ from sensorcast.data.statistics import Scaling
 from sensorcast.data.task import open_panel
 from sensorcast.errors import UserError
 from sensorcast.files import NO_ROOM, cannot_write, checksum, make_folder
-from sensorcast.runners.folder import pack_for_predict
 from sensorcast.runners.hardware import backend_settings, choose_device, keep_freed_memory
 from sensorcast.runners.hosting import callbacks_for
 from sensorcast.runners.job import Job
 from sensorcast.runners.optimising import build_optimizer, build_schedule
+from sensorcast.runners.packing import pack_for_predict
 from sensorcast.runners.results import Results
 from sensorcast.runners.runner import SimpleTimeSeriesForecastingRunner
 from sensorcast.runners.takeover import needs_takeover, take_over
@@ -50,7 +50,7 @@ def make_job(config: Config, gpus: str | None, panel: Panel | None = None, scali
     if scaling is not None and len(scaling.mean) != len(panel.series):
         raise UserError(f"The checkpoint is for {len(scaling.mean)} series, and {panel.name} has {len(panel.series)}.")
     job = Job(config, panel, chained, device, scaling)
-    for part in config.EVAL.SPLITS or ["test"]:
+    for part in config.EVAL.SPLITS or job.task.split.held_out[-1:]:
         job.task.index(part, rounds=config.EVAL.ROUNDS)
     return job
 
@@ -97,7 +97,7 @@ def make_ready(job: Job) -> None:
     config = job.config
     build_schedule(config, build_optimizer(config, [], job.device))
     callbacks_for(job)
-    if not config.EVAL.SPLITS:
+    if not config.EVAL.SPLITS and "val" in job.task.split.held_out:
         job.task.index("val", rounds=config.EVAL.ROUNDS)
     if config.TRAIN.FINETUNE_FROM:
         path = Path(config.TRAIN.FINETUNE_FROM)
@@ -117,8 +117,17 @@ def train(config: Config, out: Path | None = None, gpus: str | None = None, pane
         data = f"{job.task.panel.name}{' (synthetic data)' * job.task.panel.synthetic}"
         log.info("Training %s on %s, on the %s in %s.", job.name, data, DEVICES[job.device.type], runner.precision)
         runner.train()
-        runner.test_best(lambda: finish(job, folder, ["val", "test"]))
+        runner.test_best(lambda: finish(job, folder, job.task.split.held_out))
     return folder
+
+
+def train_unscored(job: Job, folder: Path) -> dict[str, Any]:
+    """Train `job` in a scratch `folder`, and return its best checkpoint."""
+    make_ready(job)
+    with working_in(job, folder, job.facts()):
+        runner = runner_class(job.config)(job, folder)
+        runner.train()
+    return runner.state.best
 
 
 def evaluate(

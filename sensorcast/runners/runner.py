@@ -15,9 +15,9 @@ from torch import Tensor, nn, optim
 from torch.utils.data import DataLoader
 from torch.utils.tensorboard import SummaryWriter
 
-from sensorcast.data.batches import Batch, Hiding
+from sensorcast.data.batches import Batch
 from sensorcast.errors import UserError
-from sensorcast.metrics.calibration import spread_loss
+from sensorcast.metrics.distribution import spread_loss
 from sensorcast.metrics.masked import apply_metric
 from sensorcast.models.calling import call_model
 from sensorcast.runners.cuda_graphs import GraphedStep
@@ -25,8 +25,9 @@ from sensorcast.runners.hardware import tensor_float32, uses_bfloat16
 from sensorcast.runners.hosting import HostedRunner, quiet_about_full_disks
 from sensorcast.runners.job import Job, seed_everything
 from sensorcast.runners.optimising import Average, WarmupCosine, build_optimizer, build_schedule
-from sensorcast.runners.sampling import PADDING, EpochSampler, Numbers
-from sensorcast.runners.scoring import Scorer, progress
+from sensorcast.runners.progress import progress
+from sensorcast.runners.sampling import EpochSampler, Numbers, TrainingBatches
+from sensorcast.runners.scoring import Scorer
 from sensorcast.runners.state import RunState
 from sensorcast.runs import names
 from sensorcast.runs.claiming import write_description
@@ -65,6 +66,7 @@ class SimpleTimeSeriesForecastingRunner(HostedRunner):
     def _init_train(self) -> None:
         job, config = self.job, self.config
         self.training_unit, self.num_epochs, self.index = "epoch", config.TRAIN.NUM_EPOCHS, job.task.index("train")
+        self.training_batches = TrainingBatches(job, every_row=self.chained)
         sizes = len(self.index), config.TRAIN.DATA.BATCH_SIZE, config.TRAIN.STEPS_PER_EPOCH
         self.sampler = EpochSampler(
             *sizes, config.TRAIN.DATA.SHUFFLE, config.ENV.SEED, self.ranks.rank, self.ranks.size
@@ -98,7 +100,8 @@ class SimpleTimeSeriesForecastingRunner(HostedRunner):
             self.state.restore(self.resumed)
 
     def _init_validation(self) -> None:
-        self.val_data_loader = self.job.task.index("val", self.config.VAL.STRIDE)
+        self.validates = "val" in self.job.task.split.held_out
+        self.val_data_loader = self.job.task.index("val", self.config.VAL.STRIDE) if self.validates else ()
         self.register_scores("val")
 
     def _init_test(self) -> None:
@@ -107,14 +110,7 @@ class SimpleTimeSeriesForecastingRunner(HostedRunner):
         self.register_scores("test")
 
     def _gather(self, numbers: list[int]) -> Batch:
-        job, share = self.job, self.config.TRAIN.HIDE
-        site, origin = self.index.locate(np.maximum(numbers, 0))
-        hiding = Hiding((self.config.ENV.SEED, self.epoch), share) if share else None
-        cells = job.task.windows.targets(site, origin, job.task.framing.output_len, self.chained)
-        batch = job.batches.inputs(site, origin, job.fields, hiding) | job.batches.targets(cells)
-        if numbers[0] == PADDING:
-            batch["targets_mask"].zero_()
-        return batch
+        return self.training_batches.gather(numbers, self.epoch, self.global_steps)
 
     def _forward(self, model: nn.Module, data: Batch, step: int, epoch: int | None = None) -> dict[str, Any]:
         """The model's output with the batch, in the units of the loss. Past rows' forecasts count as more samples."""
@@ -125,8 +121,9 @@ class SimpleTimeSeriesForecastingRunner(HostedRunner):
         targets, mask = data["targets"], data["targets_mask"]
         if self.cfg.rescale:
             scaler = self.job.batches.scaler
-            prediction, targets = scaler.undo(prediction), data["raw_targets"]
-            result |= {"spread": result["spread"] * scaler.std} if "spread" in result else {}
+            prediction, targets = scaler.undo(prediction, data.get("drawn_series")), data["raw_targets"]
+            if "spread" in result:
+                result["spread"] = result["spread"] * scaler.std[data.get("drawn_series", slice(None))]
         count = len(prediction)
         return data | result | {"prediction": prediction, "targets": targets[:count], "targets_mask": mask[:count]}
 
@@ -238,6 +235,10 @@ class SimpleTimeSeriesForecastingRunner(HostedRunner):
         self.state.curve[-1] |= {f"{part}_{name}": value for name, value in scores.items()}
 
     def validate(self, train_step: int | None = None, train_epoch: int | None = None) -> None:
+        if not self.validates:  # then the last weights count as the best
+            with self.average.applied():
+                self.state.keep_best(self.epoch)
+            return
         if self.epoch % self.config.VAL.INTERVAL and self.epoch < self.num_epochs and not self.should_training_stop:
             return
         self.callback_handler.trigger("on_validate_start", self)

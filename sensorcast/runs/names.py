@@ -16,7 +16,11 @@ PERCENTILES = "percentiles.npy"
 GRAPH = "graph.npy"
 HISTORY = "history.npy"
 HISTORY_TIMES = "history_times.npy"
+INPUTS = "history_inputs.npz"
+PROFILE = "profile.npz"
 REFITTED = "refitted.pt"  # weights trained on every row, which only `predict` uses
+REFITTED_CALIBRATION = "refitted_calibration.npz"
+UPDATED = "update.json"
 FITTED = "fit.json"
 CONFIG = "config.py"  # for the user to train from, or to edit
 TABLE = "data.parquet"
@@ -68,8 +72,13 @@ def results(split: str) -> str:
 # The rest are patterns.
 SAVED_FORECASTS = tuple(f"{results(split)}/*.npy" for split in SPLITS)
 SCORED = (SCORES, *(kind(split) for split in SPLITS for kind in (metrics, errors, examples, by_lead)), *SAVED_FORECASTS)
-FROM_WEIGHTS = (*SCORED, CALIBRATION, REFITTED)  # these go when the best weights or the scoring settings change
-FROM_DATA = (HISTORY, HISTORY_TIMES, GRAPH, PERCENTILES)
+FROM_WEIGHTS = (
+    *SCORED,
+    CALIBRATION,
+    REFITTED,
+    REFITTED_CALIBRATION,
+)  # these go when the best weights or the scoring settings change
+FROM_DATA = (HISTORY, HISTORY_TIMES, INPUTS, PROFILE, GRAPH, PERCENTILES)
 FROM_FIT = (FITTED, CONFIG, TABLE)
 CHECKPOINTS = ("*_best_val_*.pt", "*_[0-9][0-9][0-9]*.pt")
 

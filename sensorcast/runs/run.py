@@ -105,13 +105,6 @@ class Run(Parts):
     def calibration(self) -> Calibration | None:
         return Calibration(**self.read(names.CALIBRATION)) if self.facts["quantiles"] else None
 
-    @cached_property
-    def history(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """The times, and the (site, step, series) values, that the run carries for a model that reads the past."""
-        if not self.has(names.HISTORY):
-            return None
-        return self.read(names.HISTORY_TIMES), self.read(names.HISTORY)
-
     def load_model(self, arch: Any = None, refitted: bool = False) -> nn.Module:
         """The trained model, on the CPU.
 

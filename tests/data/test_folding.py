@@ -9,7 +9,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from sensorcast.data.clock import Clock
-from sensorcast.data.folding import HOURS_PER_YEAR, fold, year_positions
+from sensorcast.data.folding import HOURS_PER_YEAR, counterparts, year_positions
 from sensorcast.datasets.stations import VARIABLES, frame_stations
 from sensorcast.errors import UserError
 
@@ -34,7 +34,7 @@ def step_of(time):
 
 @pytest.fixture(scope="module")
 def by_year():
-    return fold(TIMES, Clock("h"), "year", LAGS)
+    return counterparts(TIMES, Clock("h"), "year", LAGS)
 
 
 @given(time=awkward | anywhere)
@@ -61,20 +61,22 @@ def test_leap_day_pairs_with_28_february_and_with_an_earlier_leap_day(by_year):
 def test_weekly_and_daily_rows_agree_with_a_lookup(freq, period, start, step):
     index = pd.date_range(start, periods=1200, freq=freq)
     wanted = index.get_indexer([index[step] - timedelta(days=period[1] * int(lag)) for lag in LAGS])
-    got = fold(index.to_numpy(), Clock(freq), period[0], LAGS)[step]
+    got = counterparts(index.to_numpy(), Clock(freq), period[0], LAGS)[step]
     assert np.maximum(got, -1).tolist() == wanted.tolist()
 
 
 def test_weeks_follow_the_local_clock_when_it_changes():
     index = pd.date_range("2021-03-15", "2021-04-05", freq="h", tz="Europe/Amsterdam")
-    steps = fold(index.tz_convert(None).to_numpy(), Clock("h", "Europe/Amsterdam"), "week", np.array([1]))
+    steps = counterparts(index.tz_convert(None).to_numpy(), Clock("h", "Europe/Amsterdam"), "week", np.array([1]))
     morning = index.get_loc(datetime(2021, 3, 30, 8, tzinfo=ZoneInfo("Europe/Amsterdam")))
     assert morning - steps[morning, 0] == 167
 
 
 @pytest.mark.parametrize("freq", ["MS", "ME"])
 def test_months_fold_onto_the_same_month(freq):
-    steps = fold(pd.date_range("2019-01-01", periods=40, freq=freq).to_numpy(), Clock(freq), "year", np.array([1]))
+    steps = counterparts(
+        pd.date_range("2019-01-01", periods=40, freq=freq).to_numpy(), Clock(freq), "year", np.array([1])
+    )
     assert steps[12:, 0].tolist() == list(range(28))
     assert (steps[:12] < 0).all()
 
@@ -82,7 +84,7 @@ def test_months_fold_onto_the_same_month(freq):
 @pytest.mark.parametrize(("freq", "period", "message"), [("h", "weak", "Did you mean week"), ("MS", "week", "longer")])
 def test_impossible_periods_are_refused(freq, period, message):
     with pytest.raises(UserError, match=message):
-        fold(TIMES[:5], Clock(freq), period, LAGS)
+        counterparts(TIMES[:5], Clock(freq), period, LAGS)
 
 
 @given(time=awkward | anywhere | st.sampled_from([datetime(1900, 3, 1), datetime(2000, 3, 1), datetime(2100, 3, 1)]))

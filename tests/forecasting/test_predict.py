@@ -148,11 +148,11 @@ def test_chances_agree_with_quantiles_and_percentiles_with_the_training_data(run
 @pytest.mark.parametrize(
     ("model", "change", "options", "message"),
     [
-        ("STID", lambda rows: rows[-10:], {}, "covers 10 steps, and the run looks back over 48"),
+        ("STID", lambda rows: rows[-10:].shift(3, freq="D"), {}, "covers 10 steps, and the run looks back over 48"),
         ("STID+", lambda rows: rows[-10:].shift(90, freq="D"), {}, "covers 10 steps"),
         ("STID", lambda rows: rows[::2], {}, "2 hours apart"),
         ("STID", lambda rows: rows.add_prefix("x"), {}, "none of the run's series"),
-        ("STID", lambda rows: rows.mask(rows > 0), {}, "no values in the last 48 steps"),
+        ("STID", lambda rows: rows.mask(rows > 0), {}, "no values of the target"),
         ("STID", lambda rows: rows, {"quantiles": [0.1]}, "Train STID\\+ or TSSM\\+"),
         ("STID", lambda rows: rows, {"percentile": 90}, "Train STID\\+ or TSSM\\+"),
         ("STID+", lambda rows: rows, {"quantiles": [90]}, "from 0.001 to 0.999"),
@@ -187,7 +187,7 @@ def test_the_command_writes_safe_text_and_a_picture_and_spares_its_input(runs, m
     command("predict", run, latest)
     assert capsys.readouterr().out == (tmp_path / "forecast.csv").read_text()
     content = latest.read_bytes()
-    for out, message in ((latest, "would overwrite"), (tmp_path / "forecast.xlsx", "End its name")):
+    for out, message in ((latest, "input of this command"), (tmp_path / "forecast.xlsx", "End its name")):
         with pytest.raises(SystemExit, match="2"):
             command("predict", run, latest, "-o", out)
         assert message in capsys.readouterr().err

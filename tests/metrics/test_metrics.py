@@ -8,7 +8,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sensorcast.metrics.calibration import multiples, quantiles, spread_loss
+from sensorcast.metrics.calibration import Calibration, fitted_cutoffs, fitted_table
+from sensorcast.metrics.distribution import Distribution, spread_loss
 from sensorcast.metrics.ensemble import Ensemble
 from sensorcast.metrics.errors import Errors
 from sensorcast.metrics.extremes import Extremes, dependence_index
@@ -46,7 +47,7 @@ def test_the_dependence_index_is_zero_without_skill():
 
 
 def test_direction_has_a_circular_error_too():
-    errors = fed(Errors(1, ONE, {"MAE"}, angle=0), outcome([359, 90], [1, 100]))
+    errors = fed(Errors(1, ONE, {"MAE"}, circular=True), outcome([359, 90], [1, 100]))
     assert [errors.score(name, slice(None), 0, physical=True) for name in ("MAE", "circular_MAE")] == [184, 6]
 
 
@@ -62,12 +63,17 @@ def test_ensemble_scores_leave_out_an_absent_member():
 def normal(seed, size=40_000):
     """Standard normal errors around a moving median, with spreads that are wrong by a factor of 3."""
     median, error = torch.randn(2, size, generator=torch.Generator().manual_seed(seed))
-    return outcome(median, median + error, spread=torch.full((2, size, 1, 1), 3.0))
+    return outcome(
+        median,
+        median + error,
+        distribution=Distribution.of_spread(median.view(-1, 1, 1), torch.full((2, size, 1, 1), 3.0)),
+    )
 
 
 @pytest.fixture(scope="module")
 def calibration():
-    return fed(Histograms(1, THRESHOLDS, ONE), normal(0)).calibration()
+    histograms = fed(Histograms(1, THRESHOLDS, ONE), normal(0))
+    return Calibration(fitted_table(histograms["errors"]), fitted_cutoffs(histograms["thresholds"]))
 
 
 def test_calibrated_intervals_score_as_the_true_distribution_does(calibration):
@@ -85,9 +91,10 @@ def test_warnings_come_as_often_as_events(calibration):
 @given(st.lists(st.floats(0.001, 0.999), min_size=2, max_size=9), st.floats(1e-3, 1e3), st.floats(1e-3, 1e3))
 def test_quantiles_never_cross_and_agree_with_chances(calibration, levels, below, above):
     median, spread = torch.zeros(1, 1, 1), torch.tensor([below, above]).view(2, 1, 1, 1)
-    found = quantiles(median, spread, calibration.at(sorted(levels)))
+    distribution = Distribution.of_spread(median, spread)
+    found = calibration.quantiles(distribution, sorted(levels))
     assert (found.diff(dim=0) >= 0).all()
-    chances = calibration.chance(multiples(found, median, spread).numpy()).ravel()
+    chances = calibration.chance(np.stack([distribution.multiples(value) for value in found])).ravel()
     assert 1 - chances == pytest.approx(sorted(levels), abs=1e-3)
 
 
