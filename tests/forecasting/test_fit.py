@@ -51,7 +51,7 @@ def test_the_split_follows_most_stations_and_one_that_ended_only_trains(weather)
     panel = frame_stations(weather[np.where(old, weather["DATE"] < "2019-06", weather["DATE"] >= "2018")])
     config, _ = plan(panel, 24, None, {})
     assert config["MODEL.NAME"] == "TSSM+"
-    assert [date[:7] for date in config["DATASET.PARAM.split_dates"][:2]] == ["2020-10", "2021-05"]
+    assert [date[:7] for date in config["DATASET.PARAM.split_dates"][:2]] == ["2021-03", "2021-08"]
     indexes = (Task(config, panel).index(part) for part in ("train", "val", "test"))
     assert [set(index.locate(np.arange(len(index)))[0]) for index in indexes] == [{0, 1, 2}, {1, 2}, {1, 2}]
     assert plan(frame_stations(weather[weather["DATE"] < "2014-09"]), 24, None, {})[0]["MODEL.NAME"] == "STID+"
