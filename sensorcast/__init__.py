@@ -3,17 +3,27 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from sensorcast.errors import UserError
+from sensorcast.errors import UserError as UserError
 
 if TYPE_CHECKING:
-    from sensorcast.forecasting.fitting import fit
-    from sensorcast.forecasting.forecaster import Forecaster, load, predict, save
+    from sensorcast.forecasting.fitting import fit as fit
+    from sensorcast.forecasting.forecaster import Forecaster as Forecaster
+    from sensorcast.forecasting.forecaster import load as load
+    from sensorcast.forecasting.forecaster import predict as predict
+    from sensorcast.forecasting.forecaster import save as save
 
-__all__ = ["Forecaster", "UserError", "fit", "load", "predict", "save"]
+_HOMES = {
+    "Forecaster": "forecasting.forecaster",
+    "fit": "forecasting.fitting",
+    "load": "forecasting.forecaster",
+    "predict": "forecasting.forecaster",
+    "save": "forecasting.forecaster",
+}
+__all__ = ["UserError", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:
     """Imported on first use, so that `--help` does not wait for torch."""
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module 'sensorcast' has no attribute {name!r}")
-    return getattr(import_module(f"sensorcast.forecasting.{'fitting' if name == 'fit' else 'forecaster'}"), name)
+    return getattr(import_module(f"sensorcast.{_HOMES[name]}"), name)

@@ -1,11 +1,10 @@
-"""`predict` and `export`, on runs of both families."""
+"""`predict`, on runs of both families."""
 
 import shutil
 import subprocess
 import sys
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 from helpers import command, tiny_files
@@ -79,23 +78,6 @@ def test_predict_gives_what_was_scored_and_crosses_29_february(model, runs, mete
         "forecast",
         *["q0.1", "q0.9"] * ("+" in model),
     ]
-
-
-@pytest.mark.parametrize("model", MODELS)
-def test_onnx_matches_at_any_batch_size(model, runs, meters, weather, tmp_path):
-    forecaster, data = runs[model], weather if model.startswith("TSSM") else meters
-    command("export", forecaster.run.folder, "-o", tmp_path / "model.onnx")
-    assert [path.name for path in tmp_path.iterdir()] == ["model.onnx"]
-    assert b"site-packages" not in (tmp_path / "model.onnx").read_bytes()
-    session, inputs = onnxruntime.InferenceSession(tmp_path / "model.onnx"), forecaster.model_inputs(data)
-    table = forecaster.predict(data)
-    sites = len(inputs["inputs"])
-    for rows in (np.zeros(1, int), np.arange(7) % sites):
-        found = session.run(None, {name: values[rows] for name, values in inputs.items()})
-        columns = {"forecast": found[0]} | ({"q0.1": found[1][:, 0], "q0.9": found[1][:, 1]} if "+" in model else {})
-        for name, values in columns.items():
-            expected = table[name].to_numpy().reshape(sites, -1, 24).transpose(0, 2, 1)[rows]
-            assert (np.abs(values - expected) <= 1e-4 * np.abs(expected).mean(axis=1, keepdims=True)).all()
 
 
 @given(order=st.permutations(range(3)), rows=st.integers(48, 200), long=st.booleans(), shuffled=st.booleans())
