@@ -15,7 +15,8 @@ from sensorcast.models.protocol import Sized
 ADJUSTABLE = ("time_of_day_size", "day_of_week_size")  # a config may size these otherwise than the data's calendar
 
 
-def _sized_config(kind: Sized, param: Mapping[str, Any], shape: Shape) -> dict[str, Any]:
+def sized_config(kind: Sized, param: Mapping[str, Any], shape: Shape) -> dict[str, Any]:
+    """The config of the class `kind`: what `shape` fixes, and the settings `param`."""
     sizes = kind.sizes(shape)
     for name, size in sizes.items():
         if param.get(name, size) != size and name not in ADJUSTABLE:
@@ -50,7 +51,7 @@ def build_model(
     if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
         raise UserError(f"MODEL.ARCH must be a torch module class, path.py:Class or basicts.Name, not {arch!r}.")
     if isinstance(kind, Sized):
-        return kind(_sized_config(kind, param, shape))
+        return kind(sized_config(kind, param, shape))
     from sensorcast.models.foreign import build_foreign
 
     return build_foreign(kind, param, shape, graph, features)
