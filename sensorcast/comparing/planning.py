@@ -1,36 +1,32 @@
 """From a list of models to a config and a folder name for each, with every refusal made before any training."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from sensorcast.comparing.sources import code_marks
-from sensorcast.config.code import describe, is_ours
+from sensorcast.comparing.curriculum import within_budget
+from sensorcast.config.code import as_json, is_ours
 from sensorcast.config.loading import load_config, with_changes, without_defaults
-from sensorcast.config.schema import Config
+from sensorcast.config.schema import BUDGET_KEYS, Config
 from sensorcast.data.panel import Panel
 from sensorcast.data.task import Task, open_panel
 from sensorcast.errors import UserError, unknown
-from sensorcast.families import Entry
+from sensorcast.families import Variant
 from sensorcast.models.building import build_model
-from sensorcast.models.builtin_settings import builtin_settings
-from sensorcast.models.choosing import BATCH_SIZE, equal_batch, with_model
-from sensorcast.models.registry import is_config
-from sensorcast.runners.job import digest, file_digest, model_name
-from sensorcast.runners.launch import runner_class
+from sensorcast.models.builtin_settings import builtin_name, builtin_settings
+from sensorcast.models.choosing import BATCH_SIZE, equal_batch, is_chained, resized_param, with_model
+from sensorcast.models.registry import find_model, is_config, model_name
 from sensorcast.runs import slug
+from sensorcast.runs.identity import digest, identity
 
-BUDGET = ("TRAIN.NUM_EPOCHS", "TRAIN.STEPS_PER_EPOCH", "TRAIN.EARLY_STOPPING_PATIENCE")
+Source = str | Path | Mapping[str, Any]
 BASE_MODEL_ONLY = ("MODEL.PARAM", "MODEL.NAME", "MODEL.ARCH")
-# These change no score. The data counts by its fingerprint, wherever it lies.
-IMMATERIAL = ("DESCRIPTION", "GPU_NUM", "ENV.SEED", "DATASET.PARAM.path", "TRAIN.CKPT_SAVE_DIR", "EVAL.SPLITS")
-PANEL_KEYS = (
-    "DATASET.NAME",
-    *(f"DATASET.PARAM.{key}" for key in ("dataset_name", "path", "read", "stations", "count", "box")),
-)
+SCORING_MODES = ("EVAL.HIDE", "EVAL.ROUNDS", "EVAL.MEMBERS")
+KEY_DIGITS = 8
 
 
 @dataclass(frozen=True)
@@ -39,11 +35,14 @@ class Plan:
     config: Config
     key: str  # the name of its folder: equal for two plans only if their data, settings and code are
     settings: dict[str, Any]  # of the model and its training, as JSON, without the defaults
-    source: "Plan | None" = None  # whose weights it scores
+    source: "Plan | None"  # whose weights it scores
+    shares_targets: bool  # whether a value is a target in two of its splits
+    own_budget: bool
+    notes: Sequence[str]  # what was changed to suit the budget
 
     @property
     def splits(self) -> list[str]:
-        return self.config["EVAL.SPLITS"]
+        return self.config.EVAL.SPLITS or []
 
 
 def _label(model: Any) -> str:
@@ -52,69 +51,142 @@ def _label(model: Any) -> str:
     return Path(model).stem if str(model).endswith(".py") else str(model).rpartition(":")[2]
 
 
-def entries_for(models: Sequence[Any]) -> list[Entry]:
-    """A class or a file is labelled by its short name, unless another model has that too."""
+def variants_for(models: Sequence[Any]) -> list[Variant]:
+    """A variant for each of `models`. A class or a file is labelled by its short name, unless another has that too."""
     models = list(dict.fromkeys(models))
     labels = [_label(model) for model in models]
     return [
-        Entry(label if labels.count(label) == 1 else describe(model), model)
+        Variant(label if labels.count(label) == 1 else as_json(model), model)
         for label, model in zip(labels, models, strict=True)
     ]
 
 
-class Planner:
-    def __init__(self, source: str | Path | Mapping[str, Any], changes: Mapping[str, Any]) -> None:
-        self.base, self.panels = load_config(source, changes), dict[str, Panel]()
-        named = {key.removeprefix("CFG."): value for key, value in changes.items()}
-        # The base has every change. Another model takes them again over its recipe, and its batch from the base.
-        self.shared = {key: value for key, value in named.items() if not key.startswith((*BASE_MODEL_ONLY, BATCH_SIZE))}
-        self.shape = self._task(self.base).shape
+def run_key(config: Config, panel: Panel, *more: Any) -> str:
+    """The name of the folder for the runs of `config` on `panel`, whatever their seed. `more` also counts in it."""
+    # Defaults are left out, so that a version with more config keys still finds its runs.
+    beyond_weights = without_defaults(config.shaping("length", "scores"))
+    marks = [identity(config | {"ENV.SEED": 1}, panel), beyond_weights, *more]
+    return f"{slug(model_name(config))}-{digest(marks)[:KEY_DIGITS]}"
 
-    def _task(self, config: Config) -> Task:
-        key = repr([config[key] for key in PANEL_KEYS])
+
+def shares_targets(task: Task) -> bool:
+    """Whether the last validation window of `task` forecasts a step that the first test window does too."""
+    length = task.framing.output_len
+    return task.split.origins("val", length)[-1] + length > task.split.origins("test", length)[0]
+
+
+def resized(config: Config, changes: Mapping[str, Any]) -> Config:
+    """`config` with `changes`. The lengths among its model's settings follow those of the data."""
+    data = with_changes(config, changes).DATASET.PARAM
+    return with_changes(config | {"MODEL.PARAM": resized_param(config, data.input_len, data.output_len)}, changes)
+
+
+def _material(config: Config) -> dict[str, Any]:
+    return as_json(config.shaping("data", "weights", "length", "scores") | {"MODEL.NAME": None})
+
+
+def _require_distinct(plans: Mapping[str, Plan], asked: Mapping[str, Config]) -> None:
+    """Refuse two configs that differ as they were written, and no longer do."""
+    ran = {label: _material(plans[label].config | {"ENV.SEED": 1}) for label in asked}
+    for one, other in combinations(asked, 2):
+        first, second = _material(asked[one]), _material(asked[other])
+        differing = [key for key in first if first[key] != second[key]]
+        if differing and ran[one] == ran[other]:
+            is_budget = set(differing) <= {*BUDGET_KEYS, BATCH_SIZE}
+            mend = f"Add --own-budget {one} {other}." if is_budget else "Make them differ in another way, or drop one."
+            raise UserError(
+                f"{one} and {other} differ only in {', '.join(differing)}, which the comparison sets alike for both, "
+                f"so they would be the same run. {mend}"
+            )
+
+
+class Planner:
+    """Plans the models of one table: one base config at one horizon."""
+
+    def __init__(self, source: Source, changes: Mapping[str, Any], panels: dict[str, Panel] | None = None) -> None:
+        """`changes` are as for `--set`. `panels` holds the data sets that are open, for planners to share."""
+        self.changes = {key.removeprefix("CFG."): value for key, value in changes.items()}
+        try:
+            self.written = load_config(source)
+        except UserError:  # the changes may give what it lacks
+            self.written = load_config(source, self.changes)
+        self.base = resized(self.written, self.changes)
+        self.panels = {} if panels is None else panels
+        # The base has every change. Another model takes them again over its recipe, and its batch from the base.
+        not_shared = (*BASE_MODEL_ONLY, BATCH_SIZE)
+        self.shared = {key: value for key, value in self.changes.items() if not key.startswith(not_shared)}
+        self.shape = self.task(self.base).shape
+
+    def task(self, config: Config) -> Task:
+        """The data of `config`, opened once."""
+        key = repr(as_json(config.shaping("data")))
         if key not in self.panels:
             self.panels[key] = open_panel(config)
-        return Task(config, self.panels[key], runner_class(config).chained)
+        return Task(config, self.panels[key], is_chained(config))
 
-    def _config(self, model: Any, changes: Mapping[str, Any]) -> Config:
+    def _own_config(self, model: Any) -> Config | None:
+        """The config that was written for `model` on this data, if there is one."""
         if model == model_name(self.base):
-            config = with_model(self.base, model, self.shape, changes)
-        elif is_config(model):
-            own = load_config(model, self.shared)
-            budget = {key: self.base[key] for key in BUDGET} | {BATCH_SIZE: equal_batch(own, self.base)}
-            config = with_changes(own | budget, changes)
+            return self.written
+        if is_config(model):
+            return load_config(model)
+        data = self.base.DATASET
+        return None if data.PARAM.path else find_model(model).config_for(data.PARAM.dataset_name or data.NAME)
+
+    def _config(self, variant: Variant, own: Config | None, own_budget: bool) -> Config:
+        if variant.model == model_name(self.base):
+            config = with_model(self.base, variant.model, self.shape, variant.changes)
+        elif own is not None and is_config(variant.model):
+            config = resized(own, self.shared)
+            budget = self.base.budget() | {BATCH_SIZE: equal_batch(config, self.base)}
+            config = with_changes(config | budget, variant.changes)
         else:
-            config = with_model(self.base, model, self.shape, {**self.shared, **changes})
-        return config | {"EVAL.SPLITS": list(self.base["EVAL.SPLITS"] or ("val", "test"))}
+            config = with_model(self.base, variant.model, self.shape, {**self.shared, **variant.changes}, own)
+        if own_budget:
+            if own is None:
+                raise UserError(
+                    f"{variant.label} has no config for {self.base.DATASET.NAME}, so it has no budget of its own. "
+                    "Leave it out of --own-budget, or name a config file in its place."
+                )
+            config |= own.budget() | {BATCH_SIZE: own[BATCH_SIZE]}
+        elif own is not None and config.TRAIN.TIME_LIMIT and BATCH_SIZE not in {**self.changes, **variant.changes}:
+            config |= {BATCH_SIZE: own[BATCH_SIZE]}  # where time is what is equal, steps need not be
+        return config | {"EVAL.SPLITS": list(self.base.EVAL.SPLITS or ("val", "test"))}
 
-    def _plan(self, label: str, config: Config, source: Plan | None) -> Plan:
-        task, arch, param = self._task(config), config["MODEL.ARCH"], config["MODEL.PARAM"]
-        for split in config["EVAL.SPLITS"]:
-            task.index(split, rounds=config["EVAL.ROUNDS"])
-        if is_ours(describe(arch)):  # a user's class is built only in its own process, where it may fail
+    def _plan(self, variant: Variant, config: Config, source: Plan | None, own_budget: bool) -> Plan:
+        config, notes = within_budget(variant.label, config, {**self.shared, **variant.changes})
+        task, model = self.task(config), config.MODEL
+        for split in config.EVAL.SPLITS or ():
+            task.index(split, rounds=config.EVAL.ROUNDS)
+        if is_ours(as_json(model.ARCH)):  # a user's class is built only in its own process, where it may fail
             with torch.random.fork_rng(devices=[]):
-                build_model(arch, param, task.shape, task.panel.graph, config["MODEL.FORWARD_FEATURES"])
-        settings = {key: config[key] for key in (*config.recipe(), "EVAL.HIDE", "EVAL.ROUNDS", "EVAL.MEMBERS")}
-        if isinstance(arch, str) and arch.startswith("basicts.") and ":" not in arch:
-            settings["MODEL.PARAM"] = builtin_settings(arch.removeprefix("basicts."), param, task.shape)
-        # Defaults are left out, so that a version with more config keys still finds its runs.
-        material = without_defaults({key: value for key, value in (config | settings).items() if key not in IMMATERIAL})
-        if (start := config["TRAIN.FINETUNE_FROM"]) and Path(start).is_file():
-            material["TRAIN.FINETUNE_FROM"] = file_digest(Path(start))
-        marks = [material, task.panel.fingerprint, task.panel.graph, code_marks(material), source and source.key]
-        key = f"{slug(model_name(config))}-{digest(marks)[:8]}"
-        return Plan(label, config, key, describe(without_defaults(settings)), source)
+                build_model(model.ARCH, model.PARAM, task.shape, task.panel.graph, model.FORWARD_FEATURES)
+        settings = config.recipe() | {key: config[key] for key in SCORING_MODES}
+        if name := builtin_name(model.ARCH):
+            settings["MODEL.PARAM"] = builtin_settings(name, model.PARAM, task.shape)
+        key = run_key(config, task.panel, settings["MODEL.PARAM"], source and source.key)
+        shown = as_json(without_defaults(settings))
+        return Plan(variant.label, config, key, shown, source, shares_targets(task), own_budget, notes)
 
-    def plan(self, entries: Sequence[Entry]) -> list[Plan]:
-        if not entries:
-            raise UserError("There is no model to compare. Name some with --models.")
+    def plan(self, variants: Sequence[Variant], own_budget: Collection[str] = ()) -> list[Plan]:
+        """A plan for each of `variants`. Those labelled in `own_budget` keep the budget of their own config."""
         plans: dict[str, Plan] = {}
-        for entry in entries:
-            if entry.label in plans:
-                raise UserError(f"Two models are labelled {entry.label}. Rename one.")
-            if entry.weights_of is not None and entry.weights_of not in plans:
-                raise unknown("earlier entry", entry.weights_of, plans)
-            source = None if entry.weights_of is None else plans[entry.weights_of]
-            config = with_changes(source.config, entry.changes) if source else self._config(entry.model, entry.changes)
-            plans[entry.label] = self._plan(entry.label, config, source and (source.source or source))
+        asked: dict[str, Config] = {}
+        for variant in variants:
+            label = variant.label
+            if label in plans:
+                raise UserError(f"Two models are labelled {label}. Rename one.")
+            if variant.weights_of is None:
+                own = self._own_config(variant.model)
+                config = self._config(variant, own, label in own_budget)
+                plans[label] = self._plan(variant, config, None, label in own_budget)
+                if own is not None and not variant.changes:
+                    asked[label] = own
+            elif variant.weights_of in plans:
+                source = plans[variant.weights_of]
+                config = with_changes(source.config, variant.changes)
+                plans[label] = self._plan(variant, config, source.source or source, source.own_budget)
+            else:
+                raise unknown("earlier variant", variant.weights_of, plans)
+        _require_distinct(plans, asked)
         return list(plans.values())

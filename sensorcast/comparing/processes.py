@@ -110,5 +110,5 @@ def call_apart(function: Callable[[], Any], output: Path, fresh: bool = False) -
             process.join()
     if process.exitcode >= 0:
         return f"Its process exited with status {process.exitcode}."
-    hint = ", perhaps for lack of memory" * (process.exitcode == -signal.SIGKILL)
-    return f"Its process was ended by signal {-process.exitcode}{hint}."
+    ended = f"Its process was ended by signal {-process.exitcode}"
+    return f"{ended}, perhaps for lack of memory." if process.exitcode == -signal.SIGKILL else f"{ended}."

@@ -1,24 +1,28 @@
 """Taking every plan through every seed. Runs lie in OUT/runs/<plan's key>/seed-N."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+from sensorcast.comparing.curriculum import is_cut_short
 from sensorcast.comparing.planning import Plan
 from sensorcast.comparing.processes import call_apart
-from sensorcast.files import make_folder, read_json
+from sensorcast.config.rules import COUNT
+from sensorcast.errors import UserError
+from sensorcast.files import make_folder
 from sensorcast.runners import launch
 from sensorcast.runners.hardware import gpu_ids
-from sensorcast.runs import SCORES, TRAINING
+from sensorcast.runs import Run, is_run, names
 
 log = logging.getLogger("sensorcast")
 OUTPUT = "output.txt"
 
 
 @dataclass
-class Outcome:
+class Attempts:
     """What became of one plan, by seed."""
 
     runs: dict[int, Path] = field(default_factory=dict)
@@ -27,39 +31,72 @@ class Outcome:
     learns: bool = True
 
 
-def _finished(plan: Plan, folder: Path) -> bool:
-    scored = read_json(folder / SCORES) if (folder / SCORES).exists() else {}
-    files = (folder / f"{split}_{kind}" for split in plan.splits for kind in ("metrics.json", "errors.npz"))
-    return all(split in scored for split in plan.splits) and all(map(Path.exists, files))
+def require_count(option: str, value: Any) -> None:
+    """Refuse a `value` of `option` that is not a whole number above zero."""
+    if not COUNT.holds(value):
+        raise UserError(f"{option} must be {COUNT.words}, not {value!r}.")
+
+
+def require_one_device(gpus: str | None) -> None:
+    """Refuse `gpus` that name several devices."""
+    if len(gpu_ids(gpus)) > 1:
+        raise UserError("Models are run one at a time on one GPU. Name one with --gpus.")
+
+
+def run_once(title: str, call: Callable[[], Any], folder: Path, finished: bool, gpus: str | None) -> str | None:
+    """Unless it is `finished`, make `call` in a process of its own, with its output in `folder`.
+
+    Returns why it failed, or None. `title` names it in the log, and `gpus` are the devices that it will use.
+    """
+    if finished:
+        log.info("%s: already finished", title)
+        return None
+    log.info("%s: running; its log is %s", title, folder / OUTPUT)
+    failure = call_apart(call, make_folder(folder) / OUTPUT, fresh=bool(gpu_ids(gpus)))
+    if failure:
+        log.info("%s: failed", title)
+    return failure
 
 
 def _run(plan: Plan, seed: int, folder: Path, weights: Path | None, gpus: str | None) -> str | None:
-    if _finished(plan, folder):
-        log.info("%s, seed %d: already finished", plan.label, seed)
-        return None
-    log.info("%s, seed %d: running; its log is %s", plan.label, seed, folder / OUTPUT)
     config = plan.config | {"ENV.SEED": seed}
     call = partial(launch.evaluate, config, weights) if weights else partial(launch.train, config)
-    return call_apart(partial(call, folder, gpus), make_folder(folder) / OUTPUT, fresh=bool(gpu_ids(gpus)))
+    finished = is_run(folder) and all(map(Run.open(folder).scored, plan.splits))
+    if failure := run_once(f"{plan.label}, seed {seed}", partial(call, folder, gpus), folder, finished, gpus):
+        return failure
+    training = Run.open(weights or folder).read(names.TRAINING)
+    epochs = len(training["epochs"])
+    if training["stopped_early"] and is_cut_short(config, epochs):
+        return (
+            f"It stopped after epoch {epochs}, before its curriculum reached the whole horizon, so it is not ranked. "
+            "Raise TRAIN.EARLY_STOPPING_PATIENCE, or shorten the curriculum."
+        )
+    return None
 
 
-def run_all(plans: Sequence[Plan], out: Path, seeds: int, gpus: str | None) -> dict[str, Outcome]:
-    """Seed by seed, so that an interrupted comparison has whole seeds to show."""
-    outcomes = {plan.label: Outcome() for plan in plans}
+def _depends_on_seed(run: Run) -> bool:
+    epochs = run.read(names.TRAINING)["epochs"]
+    return any(epoch["train_loss"] is not None for epoch in epochs)
+
+
+def run_all(plans: Sequence[Plan], out: Path, seeds: int, gpus: str | None) -> dict[str, Attempts]:
+    """Run `plans` in `out` with seeds 1 to `seeds`: seed by seed, so that an interruption leaves whole seeds."""
+    by_label = {plan.label: Attempts() for plan in plans}
     for seed in range(1, seeds + 1):
         for plan in plans:
-            outcome, folder = outcomes[plan.label], out / "runs" / plan.key / f"seed-{seed}"
-            if not outcome.learns:
-                outcome.runs[seed], outcome.trainings[seed] = outcome.runs[seed - 1], outcome.trainings[seed - 1]
+            attempts = by_label[plan.label]
+            if not attempts.learns:
+                attempts.runs[seed] = attempts.runs[seed - 1]
+                attempts.trainings[seed] = attempts.trainings[seed - 1]
                 continue
-            weights = outcomes[plan.source.label].runs.get(seed) if plan.source else None
+            folder = out / "runs" / plan.key / f"seed-{seed}"
+            weights = by_label[plan.source.label].runs.get(seed) if plan.source else None
             if plan.source and weights is None:
-                outcome.failures[seed] = f"It scores the weights of {plan.source.label}, which failed.", folder
+                attempts.failures[seed] = f"It scores the weights of {plan.source.label}, which failed.", folder
             elif failure := _run(plan, seed, folder, weights, gpus):
-                log.info("%s, seed %d: failed", plan.label, seed)
-                outcome.failures[seed] = failure, folder
+                attempts.failures[seed] = failure, folder
             else:
-                outcome.runs[seed], outcome.trainings[seed] = folder, weights or folder
-                epochs = read_json(outcome.trainings[seed] / TRAINING)["epochs"]
-                outcome.learns = any(epoch["train_loss"] is not None for epoch in epochs)
-    return outcomes
+                attempts.runs[seed] = folder
+                attempts.trainings[seed] = weights or folder
+                attempts.learns = _depends_on_seed(Run.open(weights or folder))
+    return by_label

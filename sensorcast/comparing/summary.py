@@ -7,14 +7,17 @@ A score that is undefined is left out.
     study, about the study's name and description, or null for `compare`
     seeds        how many were asked for
     split        "test" or "val": the ranked split
-    budget       the base config's {epochs, steps_per_epoch, batch_size, forecasts_per_step, patience}
-    failures     [{label, seed, message, run}]
-    groups       one for each protocol, in the order of the models. Rows are ranked only within a group
+    budget       the first base config's {epochs, steps_per_epoch, batch_size, forecasts_per_step, patience, seconds}
+    failures     [{label, seed, message, run}]. Among several tables, a label also names its data set and horizon
+    groups       one for each base config, horizon and protocol. Rows are ranked only within a group
       data         {name, synthetic, fingerprint, steps, first_time, last_time}
       protocol     {data, origins, horizon, null, filled, units}, as in a run's `scores.json`
+      budget*      its base config's
+      notes*       sentences on shared targets, and on what was changed to suit the budget
       windows      how many were scored
-      variables    a station set's variables, or []
+      variables    the series that are scored apart, such as a station's variables, or []
       columns      the scores that the tables show, in order
+      higher_is_better*   those of them that are best at their highest
       best         the label of the first row
       published    [{label, scores: {name: value}}], never ranked
       rows         by rising MAE
@@ -29,7 +32,10 @@ A score that is undefined is left out.
                        block. The last three are null if there are too few origins. It is null for the best row
         settings       the model's dotted config keys that are not at their defaults
         budget         as above, for this row
+        own_budget*    whether that is its own config's, and not the shared one
         device         {device, threads, precision}
+
+Files of the first release lack the entries marked *, and the budget's `seconds`.
 
 Scores are named `MAE`, `horizon_3/MAE`, `TMP/MAE` and, beside `ridge` on station data, `ridge_ratio`. Those of the
 validation split start with `val/`, whichever split is ranked.
@@ -41,26 +47,48 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean, stdev
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sensorcast.comparing.bootstrap import paired_interval
+from sensorcast.comparing.bootstrap import mae_difference
 from sensorcast.comparing.planning import Plan
-from sensorcast.comparing.running import Outcome
+from sensorcast.comparing.running import Attempts
 from sensorcast.config.schema import Config
+from sensorcast.data.clock import DAY, Clock
+from sensorcast.errors import UserError
 from sensorcast.families import families
-from sensorcast.files import read_json
-from sensorcast.models.choosing import BATCH_SIZE, forecasts_per_window
-from sensorcast.runs import SCORES, TRAINING, Run, load_array
+from sensorcast.models.choosing import forecasts_per_window
+from sensorcast.runs import Run, names
 
-FORMAT, COMPARISON = 1, "comparison.json"
+FORMAT = 1
+COMPARISON = "comparison.json"
 PREFIX = {"test": "", "val": "val/"}
-RIDGE, RATIO = "ridge", "ridge_ratio"
+RIDGE = "ridge"
+RATIO = "ridge_ratio"
+SHARED_TARGETS = (
+    "The splits share targets: the last windows of each forecast into the next, as in the STID release. "
+    "DATASET.PARAM.overlap=inputs keeps them apart."
+)
 
 
-def _by_origin(folder: Path, split: str) -> np.ndarray:
-    return load_array(folder / f"{split}_errors.npz")["by_origin"]
+class Contest(NamedTuple):
+    """The models that ran beside one base config, at one horizon."""
+
+    base: Config
+    plans: Sequence[Plan]
+    attempts: Mapping[str, Attempts]  # by label
+
+
+def origins_in_a_week(clock: Clock, stride: int) -> int:
+    """After how many origins, `stride` steps apart, the same time of the week returns."""
+    steps = max(1, 7 * DAY // clock.seconds)
+    return steps // math.gcd(steps, stride)
+
+
+def _by_origin(run: Run, split: str) -> np.ndarray:
+    """(origin, 2): the summed absolute error, and the number of values scored."""
+    return run.read(names.errors(split))["by_origin"]
 
 
 def _flat(tree: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, float]]:
@@ -71,12 +99,13 @@ def _flat(tree: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, float]]:
             yield f"{prefix}{name}", value
 
 
-def _scores(folder: Path, splits: Sequence[str]) -> dict[str, float]:
+def _scores(run: Run, splits: Sequence[str]) -> dict[str, float]:
     scores: dict[str, float] = {}
     for split in sorted(splits):
-        total, count = _by_origin(folder, split).sum(0)
-        scores |= {f"{PREFIX[split]}MAE": float(total / count)} if count else {}  # the config's metrics may lack it
-        scores.update(_flat(read_json(folder / f"{split}_metrics.json"), PREFIX[split]))
+        total, count = _by_origin(run, split).sum(0)
+        if count:  # the config's metrics may lack it
+            scores[f"{PREFIX[split]}MAE"] = float(total / count)
+        scores.update(_flat(run.read(names.metrics(split)), PREFIX[split]))
     return scores
 
 
@@ -87,12 +116,14 @@ def _over_seeds(values: Sequence[Any], learns: bool) -> dict[str, Any] | None:
 
 
 def _budget(config: Config) -> dict[str, Any]:
+    train = config.TRAIN
     return {
-        "epochs": config["TRAIN.NUM_EPOCHS"],
-        "steps_per_epoch": config["TRAIN.STEPS_PER_EPOCH"],
-        "batch_size": config[BATCH_SIZE],
-        "forecasts_per_step": config[BATCH_SIZE] * forecasts_per_window(config),
-        "patience": config["TRAIN.EARLY_STOPPING_PATIENCE"],
+        "epochs": train.NUM_EPOCHS,
+        "steps_per_epoch": train.STEPS_PER_EPOCH,
+        "batch_size": train.DATA.BATCH_SIZE,
+        "forecasts_per_step": train.DATA.BATCH_SIZE * forecasts_per_window(config),
+        "patience": train.EARLY_STOPPING_PATIENCE,
+        "seconds": train.TIME_LIMIT,
     }
 
 
@@ -100,26 +131,28 @@ def _relative(path: Path, folder: Path) -> str:
     return Path(os.path.relpath(path, folder)).as_posix()
 
 
-def _row(plan: Plan, outcome: Outcome, split: str, folder: Path) -> dict[str, Any]:
-    runs, learns = list(outcome.runs.values()), outcome.learns
-    facts, scores = Run.open(runs[0]).facts, [_scores(run, plan.splits) for run in runs]
-    trainings = [read_json(run / TRAINING) for run in outcome.trainings.values()]
+def _row(plan: Plan, attempts: Attempts, split: str, folder: Path) -> dict[str, Any]:
+    learns = attempts.learns
+    runs = [Run.open(path) for path in attempts.runs.values()]
+    scores = [_scores(run, plan.splits) for run in runs]
+    trainings = [Run.open(path).read(names.TRAINING) for path in attempts.trainings.values()]
     pooled = {name: _over_seeds([one.get(name) for one in scores], learns) for name in scores[0]}
     return {
         "label": plan.label,
-        "model": facts["name"],
-        "seeds": list(outcome.runs),
-        "runs": [_relative(run, folder) for run in runs],
+        "model": runs[0].facts["name"],
+        "seeds": list(attempts.runs),
+        "runs": [_relative(path, folder) for path in attempts.runs.values()],
         "learns": learns,
         "weights_of": plan.source and plan.source.label,
         "scores": {name: score for name, score in pooled.items() if score},
-        "parameters": facts["parameters"],
+        "parameters": runs[0].facts["parameters"],
         "seconds": _over_seeds([one["seconds"] for one in trainings], learns),
-        "score_seconds": _over_seeds([read_json(run / SCORES)[split]["seconds"] for run in runs], learns),
+        "score_seconds": _over_seeds([run.read(names.SCORES)[split]["seconds"] for run in runs], learns),
         "peak_memory_mb": _over_seeds([one["peak_memory_mb"] for one in trainings], learns),
         "difference": None,
         "settings": plan.settings,
         "budget": _budget(plan.config),
+        "own_budget": plan.own_budget,
         "device": {key: trainings[0][key] for key in ("device", "threads", "precision")},
     }
 
@@ -128,9 +161,12 @@ def _add_ridge_ratios(rows: list[dict[str, Any]], variables: list[str]) -> None:
     """The mean over variables of MAE over ridge's, which weighs variables of any unit alike."""
     ridge: dict[str, Any] = next((row["scores"] for row in rows if row["model"] == RIDGE), {})
     for prefix in PREFIX.values():
-        names = [name for one in variables if (name := f"{prefix}{one}/MAE") in ridge and ridge[name]["mean"] > 0]
-        for row in rows if names else ():
-            ratios = [np.divide(row["scores"][name]["values"], ridge[name]["mean"]) for name in names]
+        maes = [f"{prefix}{variable}/MAE" for variable in variables]
+        maes = [name for name in maes if name in ridge and ridge[name]["mean"] > 0]
+        if not maes:
+            continue
+        for row in rows:
+            ratios = [np.divide(row["scores"][name]["values"], ridge[name]["mean"]) for name in maes]
             row["scores"][f"{prefix}{RATIO}"] = _over_seeds(np.mean(ratios, axis=0).tolist(), row["learns"])
 
 
@@ -139,55 +175,88 @@ def _published(data: Mapping[str, Any], horizon: int) -> list[dict[str, Any]]:
     return [{"label": label, "scores": dict(scores)} for table in tables for label, scores in table.items()]
 
 
-def _group(
-    plans: Sequence[Plan], outcomes: Mapping[str, Outcome], split: str, folder: Path, published: bool
-) -> dict[str, Any]:
-    run, prefix = Run.open(next(iter(outcomes[plans[0].label].runs.values()))), PREFIX[split]
-    record, data = read_json(run.folder / SCORES)[split], run.facts["data"]
-    protocol, variables = record["protocol"], run.series if run.station_ids else []
-    errors = {
-        plan.label: np.mean([_by_origin(one, split) for one in outcomes[plan.label].runs.values()], axis=0)
-        for plan in plans
-    }
-    rows = [_row(plan, outcomes[plan.label], split, folder) for plan in plans]
+def _group(contest: Contest, split: str, folder: Path, published: bool) -> dict[str, Any]:
+    """For a contest whose plans all have runs, under one protocol."""
+    plans = contest.plans
+    runs = {plan.label: [Run.open(path) for path in contest.attempts[plan.label].runs.values()] for plan in plans}
+    first = runs[plans[0].label][0]
+    record = first.read(names.SCORES)[split]
+    protocol = record["protocol"]
+    variables = list(first.read(names.metrics(split)).get("variables", ()))
+
+    errors = {label: np.mean([_by_origin(run, split) for run in seeds], axis=0) for label, seeds in runs.items()}
+    rows = [_row(plan, contest.attempts[plan.label], split, folder) for plan in plans]
     rows.sort(key=lambda row: errors[row["label"]][:, 0].sum())
     best, count = errors[rows[0]["label"]].T
-    shortest = math.ceil(protocol["horizon"] / protocol["origins"][2])
-    for row in rows[1:] if count.any() else ():
-        row["difference"] = paired_interval(errors[row["label"]][:, 0] - best, count, shortest)._asdict()
+    stride = protocol["origins"][2]
+    blocks = math.ceil(protocol["horizon"] / stride), origins_in_a_week(first.clock, stride)
+    if count.any():
+        for row in rows[1:]:
+            row["difference"] = mae_difference(errors[row["label"]][:, 0], best, count, *blocks)._asdict()
     _add_ridge_ratios(rows, variables)
-    shown = [f"{name}/MAE" for name in variables] or list(plans[0].config["METRICS.FUNCS"])
-    columns = dict.fromkeys([*(prefix + name for name in ("MAE", *shown)), f"val/{RATIO}", RATIO])
+
+    metrics = plans[0].config.METRICS
+    shown = [f"{name}/MAE" for name in variables] or list(metrics.FUNCS)
+    columns = dict.fromkeys([*(PREFIX[split] + name for name in ("MAE", *shown)), f"val/{RATIO}", RATIO])
+    notes = [note for plan in plans for note in plan.notes]
+    if any(plan.shares_targets for plan in plans):
+        notes.append(SHARED_TARGETS)
     return {
-        "data": data,
+        "data": first.facts["data"],
         "protocol": protocol,
+        "budget": _budget(contest.base),
+        "notes": notes,
         "windows": record["windows"],
         "variables": variables,
         "columns": [name for name in columns if any(name in row["scores"] for row in rows)],
+        "higher_is_better": [PREFIX[split] + metrics.TARGET] if metrics.BEST == "max" else [],
         "best": rows[0]["label"],
-        "published": _published(data, protocol["horizon"]) if published and split == "test" else [],
+        "published": _published(first.facts["data"], protocol["horizon"]) if published and split == "test" else [],
         "rows": rows,
     }
 
 
-def summarise(
-    plans: Sequence[Plan], outcomes: Mapping[str, Outcome], base: Config, folder: Path, seeds: int, published: bool
-) -> dict[str, Any]:
-    split = "test" if "test" in plans[0].splits else "val"
-    by_protocol: dict[str, list[Plan]] = {}
-    for plan in plans:
-        if run := next(iter(outcomes[plan.label].runs.values()), None):
-            protocol = json.dumps(read_json(run / SCORES)[split]["protocol"], sort_keys=True)
-            by_protocol.setdefault(protocol, []).append(plan)
+def _by_protocol(contest: Contest, split: str) -> list[Contest]:
+    alike: dict[str, list[Plan]] = {}
+    for plan in contest.plans:
+        if path := next(iter(contest.attempts[plan.label].runs.values()), None):
+            protocol = Run.open(path).read(names.SCORES)[split]["protocol"]
+            alike.setdefault(json.dumps(protocol, sort_keys=True), []).append(plan)
+    return [contest._replace(plans=plans) for plans in alike.values()]
+
+
+def _failures(contest: Contest, folder: Path, one_of_several: bool) -> Iterator[dict[str, Any]]:
+    data = contest.base.DATASET
+    where = f" on {data.NAME} at {data.PARAM.output_len} steps" if one_of_several else ""
+    for label, attempts in contest.attempts.items():
+        for seed, (message, run) in attempts.failures.items():
+            yield {"label": label + where, "seed": seed, "message": message, "run": _relative(run, folder)}
+
+
+def ranked_split(plans: Sequence[Plan]) -> str:
+    """The split by which `plans` are ranked: the test split if all of them score it."""
+    for split in ("test", "val"):
+        if all(split in plan.splits for plan in plans):
+            return split
+    raise UserError("The configs score different splits. Name one for all, as in --set EVAL.SPLITS=[test].")
+
+
+def summarise(contests: Sequence[Contest], folder: Path, seeds: int, published: bool) -> dict[str, Any]:
+    """The content of `comparison.json`.
+
+    Args:
+        contests: what was run.
+        folder: where the file will lie.
+        seeds: how many were asked for.
+        published: whether to list published figures.
+    """
+    split = ranked_split([plan for contest in contests for plan in contest.plans])
+    groups = [alike for contest in contests for alike in _by_protocol(contest, split)]
     return {
         "format": FORMAT,
         "seeds": seeds,
         "split": split,
-        "budget": _budget(base),
-        "failures": [
-            {"label": label, "seed": seed, "message": message, "run": _relative(run, folder)}
-            for label, outcome in outcomes.items()
-            for seed, (message, run) in outcome.failures.items()
-        ],
-        "groups": [_group(alike, outcomes, split, folder, published) for alike in by_protocol.values()],
+        "budget": _budget(contests[0].base),
+        "failures": [failure for contest in contests for failure in _failures(contest, folder, len(contests) > 1)],
+        "groups": [_group(group, split, folder, published) for group in groups],
     }

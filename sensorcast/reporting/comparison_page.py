@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sensorcast.comparing import tables
+from sensorcast.comparing.paper import PaperTable
 from sensorcast.comparing.summary import COMPARISON, FORMAT, PREFIX
 from sensorcast.data.splits import WORDS
 from sensorcast.errors import UserError
@@ -20,7 +21,8 @@ from sensorcast.runs import Run
 
 def _overlays(folder: Path, group: tables.Facts, split: str) -> list[Block]:
     """These need the run folders, which the tables do not."""
-    models, blocks = {}, list[Block]()
+    models = {}
+    blocks: list[Block] = []
     for row in group["rows"]:
         try:
             runs = [Scored(Run.open(folder / path), split) for path in dict.fromkeys(row["runs"])]
@@ -60,18 +62,24 @@ def _group(folder: Path, facts: tables.Facts, number: int) -> Section:
 
 
 def comparison_page(folder: Path) -> Page:
+    """The page of the comparison in `folder`."""
     facts = read_json(folder / COMPARISON)
     if not isinstance(facts, dict) or facts.get("format") != FORMAT:
         raise UserError(f"{folder / COMPARISON} is not in format {FORMAT}. If a newer sensorcast wrote it, upgrade.")
-    groups, settings = facts["groups"], tables.settings_table(facts)
+    groups = facts["groups"]
+    settings = tables.settings_table(facts)
+    together = PaperTable(facts).text()
     sections = [
         Section("Failures", [Note(line, warning=True) for line in tables.failures(facts)]),
+        Section(together.title, [Table("", together.header, together.body)] if len(groups) > 1 else []),
         *(_group(folder, facts, number + 1) for number in range(len(groups))),
         Section("Settings", [Table("", settings.header, settings.body, numeric=False)] if groups else []),
     ]
     names = ", ".join(dict.fromkeys(group["data"]["name"] for group in groups))
-    title = (f"Study {facts['study']}" if facts["study"] else "Comparison") + f" on {names}" * bool(names)
-    models = count(sum(len(group["rows"]) for group in groups), "model")
+    title = f"Study {facts['study']}" if facts["study"] else "Comparison"
+    if names:
+        title += f" on {names}"
+    models = count(len({row["label"] for group in groups for row in group["rows"]}), "model")
     summary = f"{models} ranked by MAE on {WORDS[facts['split']]} data, with {count(facts['seeds'], 'seed')}"
     subtitle = ". ".join(filter(None, [facts["about"], summary]))
     return Page(title, subtitle, any(group["data"]["synthetic"] for group in groups), sections)
