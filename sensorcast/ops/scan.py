@@ -13,6 +13,8 @@ A row is one (outer, inner) pair and the scan runs along `length`, so any axis o
 scanned through a view. Without the `inner` axis, the shapes are (rows, length, channels or states).
 """
 
+import logging
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -25,7 +27,12 @@ from torch.nn.functional import silu, softplus
 from sensorcast.errors import UserError, unknown
 from sensorcast.ops.tracing import is_exporting
 
+log = logging.getLogger("sensorcast")
+
 KERNELS = ("auto", "twin", "numba", "triton")
+# The start-up check has several tiles of rows, a ragged block of channels, and more steps than one segment.
+CHECK_STEPS, CHECK_CHANNELS, CHECK_STATES = (2, 18, 2), 72, 8
+CHECK_TOLERANCE = 1e-4
 
 
 def selective_scan(
@@ -42,18 +49,66 @@ def selective_scan(
 ) -> Tensor:
     """Scan along axis 1, from the end if `reverse`. The result has the shape and dtype of `u`.
 
-    "auto" is Numba on the CPU, and the twin on other devices and during export. The kernels compute in float32
-    and have first derivatives only; float64 always goes to the twin. Inputs are read in place, whatever their
-    strides, as long as the last axis is dense.
+    `kernel` is one of KERNELS: see `choose_kernel`. The kernels compute in float32 and have first derivatives only;
+    float64 always goes to the twin. Inputs are read in place, whatever their strides, if the last axis is dense.
     """
-    if kernel not in KERNELS:
-        raise unknown("scan kernel", kernel, KERNELS)
-    if kernel == "auto":
-        kernel = "numba" if u.is_cpu and not is_exporting() else "twin"
+    kernel = choose_kernel(kernel, u.device)
     inputs = (u, delta, A, B, C, D, z)
     if kernel == "twin" or _working_dtype(inputs) == torch.float64:
         return selective_scan_twin(*inputs, reverse=reverse)
-    return torch.ops.sensorcast.selective_scan(*(x.float() for x in inputs), reverse, kernel).to(u.dtype)
+    readable = (x if x.dtype in _dtypes(x, kernel) else x.float() for x in inputs)
+    return torch.ops.sensorcast.selective_scan(*readable, reverse, kernel).to(u.dtype)
+
+
+def choose_kernel(kernel: str, device: torch.device) -> str:
+    """Resolve "auto": Numba on the CPU, Triton on a GPU where it matches the twin, and else or in export the twin."""
+    if kernel not in KERNELS:
+        raise unknown("scan kernel", kernel, KERNELS)
+    if kernel != "auto":
+        return kernel
+    if is_exporting():
+        return "twin"
+    if device.type == "cpu":
+        return "numba"
+    return "triton" if device.type == "cuda" and triton_works(device) else "twin"
+
+
+@cache
+def triton_works(device: torch.device) -> bool:
+    """Whether Triton runs on this device and agrees with the twin, both ways and in every gradient."""
+    try:
+        worst = max(_error_of_triton(device, reverse) for reverse in (False, True))
+    except Exception as error:  # no Triton, no C compiler, an old card or an old driver: the twin serves them all
+        cause = f"does not run ({type(error).__name__}: {str(error).strip()[:200]})"
+    else:
+        if worst <= CHECK_TOLERANCE:
+            return True
+        cause = f"differs from the plain scan by {worst:.1e}"
+    log.warning("The Triton scan %s on %s. Using the plain scan, which needs more time and memory.", cause, device)
+    return False
+
+
+def _error_of_triton(device: torch.device, reverse: bool) -> float:
+    """The largest error, as a share of its tensor's largest value. It draws nothing from torch's own generators."""
+    generator = torch.Generator().manual_seed(0)
+
+    def normal(*shape: int) -> Tensor:
+        return torch.randn(shape, generator=generator).to(device)
+
+    with torch.inference_mode(False), torch.enable_grad(), torch.autocast(device.type, enabled=False):
+        u, delta, z, dy = (normal(*CHECK_STEPS, CHECK_CHANNELS) for _ in range(4))
+        B, C = (normal(*CHECK_STEPS, CHECK_STATES) for _ in range(2))
+        A, D = -normal(CHECK_CHANNELS, CHECK_STATES).exp(), normal(CHECK_CHANNELS)
+        inputs = [x.requires_grad_() for x in (u, delta, A, B, C, D, z)]
+        outputs = (selective_scan(*inputs, reverse=reverse, kernel=kernel) for kernel in ("triton", "twin"))
+        got, wanted = ([y.detach(), *torch.autograd.grad(y, inputs, dy)] for y in outputs)
+    errors = [(x - right).abs().max() / right.abs().max() for x, right in zip(got, wanted, strict=True)]
+    return float(torch.stack(errors).nan_to_num(torch.inf).max())
+
+
+def _dtypes(x: Tensor, kernel: str) -> tuple[torch.dtype, ...]:
+    """Numba reads the tensors that have steps in bfloat16 too."""
+    return (torch.float32, torch.bfloat16) if kernel == "numba" and x.ndim > 2 else (torch.float32,)
 
 
 def selective_scan_twin(
@@ -112,7 +167,7 @@ def _launch(direction: str, tensors: list[Tensor], reverse: bool, kernel: str) -
     _check_shapes(*tensors[:7])
     if any(dy.shape != u.shape for dy in tensors[7:]):
         raise ValueError("The gradient of the scan's output must have the shape of u.")
-    if any(x.dtype != torch.float32 or x.device != u.device for x in tensors):
+    if any(x.dtype not in _dtypes(x, kernel) or x.device != u.device for x in tensors):
         raise ValueError("The scan kernels need float32 tensors on one device.")
     if kernel == "triton" and find_spec("triton") is None:
         raise UserError("The triton scan kernel needs the triton package. Install it, or use the kernel 'auto'.")
