@@ -1,5 +1,9 @@
 """A small TSSM on 22 Dutch stations, sized for two CPU cores."""
 
-from sensorcast.baselines.TSSM.recipe import budget, stations, tssm
+from sensorcast.baselines.TSSM.recipe import budget, station_tssm, stations
 
-CFG = stations("Weather5K-NL", tssm({"year": 7}), budget(8, 1000, 8, 49))
+CFG = stations(
+    "Weather5K-NL",
+    station_tssm(past_years=7),
+    budget(epochs=8, steps_per_epoch=400, batch_size=32),
+)

@@ -2,4 +2,8 @@
 
 from sensorcast.baselines.TSSM.recipe import budget, stations, tssm_plus
 
-CFG = stations("Weather5K-NL", tssm_plus(), budget(16, 200, 256, 49), {"TRAIN.EARLY_STOPPING_PATIENCE": 5})
+CFG = stations(
+    "Weather5K-NL",
+    tssm_plus(),
+    budget(epochs=8, steps_per_epoch=400, batch_size=256),
+)

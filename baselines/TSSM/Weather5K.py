@@ -1,7 +1,10 @@
 """TSSM at the paper's size, about 5M parameters, with its MSE loss. It is meant for a GPU."""
 
-from sensorcast.baselines.TSSM.recipe import budget, stations, tssm
-from sensorcast.metrics import masked_mse
+from sensorcast.baselines.TSSM.recipe import budget, full_tssm, stations
 
-CFG = stations("Weather5K", tssm({"year": 7}, rate=0.0005, dim=352, states=16, patch=6), budget(30, 10_000, 32, 997))
-CFG.TRAIN.LOSS = masked_mse
+CFG = stations(
+    "Weather5K",
+    full_tssm(),
+    budget(epochs=30, steps_per_epoch=10_000, batch_size=32, stride=997),
+    {"VAL.DATA.BATCH_SIZE": 64, "TEST.DATA.BATCH_SIZE": 64},
+)

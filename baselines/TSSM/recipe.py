@@ -4,18 +4,37 @@ from typing import Any
 
 from sensorcast.config import nested
 from sensorcast.data import TimeSeriesForecastingDataset, ZScoreScaler
-from sensorcast.datasets.catalogue import get_regular_settings
+from sensorcast.datasets.catalogue import STATION_SETS, get_regular_settings
 from sensorcast.metrics import masked_mae, masked_mse
 from sensorcast.runners import FoldedForecastingRunner, SimpleTimeSeriesForecastingRunner
 
 from .arch import TSSM, TSSMPlus
 from .loss import balanced_mae
 
+LOOKBACK, HORIZON = 48, 120  # hours, as in the paper
+VALIDATION_STRIDE = 49  # it shares no factor with 24, so every hour of the day is validated
+SCORING_BATCH = 256  # consecutive windows share most of the historical scan, so scoring takes many at once
 
-def _training(rate: float, decay: float) -> dict[str, Any]:
+# Our reading of the paper's equations.
+FAITHFUL = {"keep_size": True, "early_position": False}
+# What a small model gains from on validation data. `docs/tssm.md` lists these as departures.
+SMALL = {"dim": 32, "states": 4, "patch": 24, "levels": 1, "changes": True, "future_gain": 0.25, "year_dropout": 0.3}
+ACROSS_VARIABLES = {"two_way": True, "summary": 128}  # for a few variables, since the summary grows with their number
+PLUS = {
+    "scans": False,
+    "keep_size": True,
+    "fitted_gains": True,
+    "upwind": True,
+    "daily_cycle": True,
+    "recent_rows": True,
+    "new_stations": True,
+}
+
+
+def _training(*, learning_rate: float, weight_decay: float) -> dict[str, Any]:
     return {
         "TRAIN.OPTIM.TYPE": "AdamW",
-        "TRAIN.OPTIM.PARAM": {"lr": rate, "weight_decay": decay},
+        "TRAIN.OPTIM.PARAM": {"lr": learning_rate, "weight_decay": weight_decay},
         "TRAIN.LR_SCHEDULER.TYPE": "WarmupCosine",
         "TRAIN.CLIP_GRAD_PARAM.max_norm": 1.0,
         "TRAIN.EMA": 0.995,
@@ -23,36 +42,58 @@ def _training(rate: float, decay: float) -> dict[str, Any]:
     }
 
 
-def tssm(fold: dict[str, int], rate: float = 0.006, **param: Any) -> dict[str, Any]:
+def _tssm(fold: dict[str, int], param: dict[str, Any]) -> dict[str, Any]:
     model = {"MODEL.NAME": "TSSM", "MODEL.ARCH": TSSM, "MODEL.PARAM": param}
-    return {"RUNNER": FoldedForecastingRunner, "DATASET.PARAM.fold": fold, **model, **_training(rate, 0.01)}
+    return {"RUNNER": FoldedForecastingRunner, "DATASET.PARAM.fold": fold, **model}
 
 
-def tssm_plus() -> dict[str, Any]:
+def tssm(fold: dict[str, int], **param: Any) -> dict[str, Any]:
+    """The small TSSM. `fold` is its period and number of past rows, and `param` changes its `MODEL.PARAM`."""
+    return _tssm(fold, FAITHFUL | SMALL | param) | _training(learning_rate=0.006, weight_decay=0.3)
+
+
+def station_tssm(*, past_years: int, **param: Any) -> dict[str, Any]:
+    """The small TSSM for a station's few variables. `param` changes its `MODEL.PARAM`."""
+    return tssm({"year": past_years}, **ACROSS_VARIABLES | param) | {"TRAIN.LOSS": balanced_mae}
+
+
+def full_tssm() -> dict[str, Any]:
+    """The paper's size of about 5M parameters, its two levels and its loss."""
+    model = _tssm({"year": 7}, FAITHFUL | {"dim": 352, "states": 16, "patch": 6})
+    return model | {"TRAIN.LOSS": masked_mse} | _training(learning_rate=0.0005, weight_decay=0.01)
+
+
+def tssm_plus(fold: dict[str, int] | None = None, **param: Any) -> dict[str, Any]:
+    """TSSM+. It reads four past weeks, unless `fold` says otherwise. `param` changes its `MODEL.PARAM`."""
     return {
         "RUNNER": SimpleTimeSeriesForecastingRunner,
-        "DATASET.PARAM.fold": {"year": 2},
+        "DATASET.PARAM.fold": {"week": 4} if fold is None else fold,
         "DATASET.PARAM.neighbours": 20,
         "MODEL.NAME": "TSSM+",
         "MODEL.ARCH": TSSMPlus,
+        "MODEL.PARAM": PLUS | param,
         "TRAIN.LOSS": balanced_mae,
-        **_training(0.002, 0.5),
+        **_training(learning_rate=0.002, weight_decay=0.5),
     }
 
 
-def budget(epochs: int, steps: int, batch: int, stride: int) -> dict[str, Any]:
-    """A stride that shares no factor with 24 validates at every hour of the day."""
-    sizes = {"TRAIN.DATA.BATCH_SIZE": batch, "VAL.STRIDE": stride}
-    return {"TRAIN.NUM_EPOCHS": epochs, "TRAIN.STEPS_PER_EPOCH": steps, **sizes}
+def budget(*, epochs: int, steps_per_epoch: int, batch_size: int, stride: int = VALIDATION_STRIDE) -> dict[str, Any]:
+    """The length of training. Every `stride`-th window of the validation period is scored after each epoch."""
+    return {
+        "TRAIN.NUM_EPOCHS": epochs,
+        "TRAIN.STEPS_PER_EPOCH": steps_per_epoch,
+        "TRAIN.DATA.BATCH_SIZE": batch_size,
+        "VAL.STRIDE": stride,
+    }
 
 
-def _config(name: str, lengths: tuple[int, int], *settings: dict[str, Any]) -> Any:
+def _config(name: str, *settings: dict[str, Any]) -> Any:
     flat = {
         "ENV.SEED": 1,
         "DATASET.NAME": name,
         "DATASET.TYPE": TimeSeriesForecastingDataset,
-        "DATASET.PARAM.input_len": lengths[0],
-        "DATASET.PARAM.output_len": lengths[1],
+        "DATASET.PARAM.input_len": LOOKBACK,
+        "DATASET.PARAM.output_len": HORIZON,
         "DATASET.PARAM.overlap": "inputs",
         "SCALER.TYPE": ZScoreScaler,
         "METRICS.FUNCS": {"MAE": masked_mae, "MSE": masked_mse},
@@ -64,18 +105,23 @@ def _config(name: str, lengths: tuple[int, int], *settings: dict[str, Any]) -> A
 
 
 def stations(name: str, *settings: dict[str, Any]) -> Any:
-    """WEATHER-5K's protocol: train to 2021, validate on 2022, test on 2023, with windows wholly inside their year."""
-    split = {"DATASET.PARAM.split_dates": ["2022-01-01", "2023-01-01"], "DATASET.PARAM.overlap": False}
-    return _config(name, (48, 120), split, *settings)
+    """WEATHER-5K's protocol on the set `name`: one year validates and the next tests, with windows wholly inside."""
+    year = STATION_SETS[name].validation_year
+    edges = [f"{year + later}-01-01" for later in range(3 if name == "LongRecords" else 2)]  # some records run on
+    split = {"DATASET.PARAM.split_dates": edges, "DATASET.PARAM.overlap": False}
+    return _config(
+        name, split, {"VAL.DATA.BATCH_SIZE": SCORING_BATCH, "TEST.DATA.BATCH_SIZE": SCORING_BATCH}, *settings
+    )
 
 
-def weekly(name: str, batch: int = 8) -> Any:
-    """Hourly data folded by week, with four past weeks."""
+def weekly(name: str, batch_size: int = 8) -> Any:
+    """The hourly table `name`, folded by week, with four past weeks."""
     split = {"DATASET.PARAM.train_val_test_ratio": get_regular_settings(name)["TRAIN_VAL_TEST_RATIO"]}
-    return _config(name, (48, 120), split, tssm({"week": 4}), budget(6, 200, batch, 5))
+    training = budget(epochs=6, steps_per_epoch=200, batch_size=batch_size, stride=5)
+    return _config(name, split, tssm({"week": 4}), training)
 
 
 def reservoir(name: str) -> Any:
-    """Folded by year. Like MC-ANN it tests on the year from July 2018; the year before validates."""
+    """Reservoir `name`, by year. As in MC-ANN, the year from July 2018 tests. The one before validates."""
     split = {"DATASET.PARAM.split_dates": ["2017-07-01", "2018-07-01", "2019-07-01"], "SCALER.PARAM.rescale": True}
-    return _config(name, (48, 120), split, tssm({"year": 7}), budget(10, 300, 32, 5))
+    return _config(name, split, tssm({"year": 7}), budget(epochs=10, steps_per_epoch=300, batch_size=32, stride=5))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sensorcast.baselines.TSSM.arch import TSSM
 from sensorcast.baselines.TSSM.arch.block import running_average
 from sensorcast.baselines.TSSM.arch.layers import Fusion
-from sensorcast.baselines.TSSM.arch.surroundings import fill_from_each_other, local_plane, wind_vector
+from sensorcast.baselines.TSSM.arch.surroundings import fill_from_each_other, local_plane, offsets, wind_vector
 from sensorcast.baselines.TSSM.loss import balanced_mae
 from sensorcast.config import load_config
 from sensorcast.data.clock import Clock
@@ -80,7 +80,7 @@ def test_the_running_average_passes_over_absent_years():
 
 def test_the_filter_is_the_papers_product_of_spectra():
     torch.manual_seed(0)
-    fusion, u = Fusion(4, 9), torch.randn(3, 7, 4)
+    fusion, u = Fusion(4, 9, "auto"), torch.randn(3, 7, 4)
     torch.nn.init.normal_(fusion.filter)
     spectrum = torch.fft.fft(u + fusion.mlp(u), dim=1) * torch.fft.fft(fusion.filter[:7], dim=0)
     filtered = torch.fft.ifft(spectrum, dim=1).real
@@ -110,8 +110,9 @@ def test_neighbours_are_the_nearest_in_reach_and_cross_the_date_line():
 def test_the_local_plane_finds_a_slope_and_is_zero_with_no_neighbours():
     places = torch.tensor([[[north, east, 0.0] for north in (-3, 0, 3) for east in (-3, 0, 3)]])
     values, mask = (7 + 1.112 * places[..., 1])[..., None], torch.ones(1, 9, 1, dtype=torch.bool)  # 1 per 100 km east
-    assert local_plane(values, mask, torch.zeros(1, 3), places).flatten().tolist() == pytest.approx([7, 1, 0], abs=0.01)
-    assert not local_plane(0 * values, ~mask, torch.zeros(1, 3), places).any()
+    apart = offsets(torch.zeros(1, 3), places)
+    assert local_plane(values, mask, apart).flatten().tolist() == pytest.approx([7, 1, 0], abs=0.01)
+    assert not local_plane(0 * values, ~mask, apart).any()
 
 
 def test_a_gap_follows_the_region_at_the_stations_own_offset():

@@ -1,8 +1,16 @@
-"""TSSM+: climatology, plus a linear path, plus an MLP over what helps at a weather station, plus TSSM's scans."""
+"""TSSM+: a station's climatology, plus a linear path and an MLP over what helps at a station.
+
+    usual      usual.py      the climatology                                      (batch, step, variable)
+    lookback   features.py   anomalies, their changes, the wind, the neighbours   (batch, feature)
+    context    here          gaps, place, time, the usual day, inputs             (batch, feature)
+    MLP        here          curves over the horizon, given at a few leads        (curve, batch, lead, output)
+    guidance   guidance.py   a correction from the known inputs at each lead      (batch, lead, output)
+    scans      tssm.py       a small TSSM over the anomalies, if asked for        (batch, lead, variable)
+
+An *output* is a variable's anomaly or, with `direction="circular"`, one of the two parts of a direction.
+"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,167 +18,224 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu, pad, softplus
 
-from sensorcast.data.scaling import fill_gaps
 from sensorcast.data.shape import Shape
-from sensorcast.errors import UserError
-from sensorcast.models.climatology import Climatology
+from sensorcast.errors import UserError, unknown
 from sensorcast.models.settings import read_settings
+from sensorcast.ops.tracing import is_exporting
 
+from .features import Features, Lookback, Neighbours
+from .guidance import Guidance, InputContext
+from .inputs import unused_inputs, usual_changes
 from .layers import interpolation
-from .surroundings import DEGREE, fill_from_each_other, local_plane, season_angle, solar_angle, waves, wind_vector
+from .settings import TSSMPlusSettings, data_settings, variable_names
+from .surroundings import DEGREE, offsets, season_angle, solar_angle, waves
 from .tssm import TSSM
+from .usual import ROW_STRIDE, StationClimatology
 
 if TYPE_CHECKING:
     from sensorcast.data.batches import Batches
     from sensorcast.data.task import Task
 
-VARIABLES, ANGLE, RATE, PRESSURE = 5, 2, 3, 4
-LAGS = (1, 2, 3, 4, 6, 9, 12, 18, 24, 36, 48)  # the hours back that the linear path reads
-# The MLP reads only the first few. Given more, it learns to recognise the training years' weather by heart.
-OWN_LAGS, NEIGHBOUR_LAGS, SLOPE_LAGS = 8, 6, 2
-CHANGE_GAIN, SLOPE_GAIN = 3.0, 4.0  # differences are small beside values
-PRESSURE_GAIN = 4.0  # and those of pressure are smaller still, though they say the most
-
-
-@dataclass(frozen=True)
-class TSSMPlusSettings:
-    input_len: int
-    output_len: int
-    stations: int = 0
-    neighbours: int = 0
-    hidden: int = 256
-    depth: int = 4
-    dropout: float = 0.2
-    window: int = 61  # days that the climatology is smoothed over
-    anomalies: bool = True
-    wind_vector: bool = True
-    changes: bool = True
-    linear_path: bool = True
-    place: bool = True  # position, elevation, identity and local solar time
-    scans: bool = True
-    scan_share: float = 0.06  # of each training batch that also runs the scans, which cost far more than the MLP
-    dim: int = 32
-    states: int = 4
-    patch: int = 24
-    levels: int = 1
-    kernel: str = "auto"
+DIRECTIONS = ("plain", "circular")
+KNOT_GROWTH = 1.3
+IDENTITY_WIDTH, GLOBE_WIDTH, CLOCK_WIDTH = 16, 6, 6
+UNNAMED_SHARE = 0.1  # of training samples lose their station's identity, as a new station has none
+GAP_STEPS = 6  # the last steps over which gaps are counted
+# The MLP's curves: the anomaly's level, two phases of its daily wave, both spreads, and weights for two daily cycles.
+LEVEL, COSINE, SINE, BELOW, ABOVE, OWN_CYCLE, USUAL_CYCLE = range(7)
+LINEAR_GAIN = 0.25  # Adam moves all of the linear path's many weights at once
+CYCLE_GAIN = 2.0  # a daily cycle is small beside a year's
+CHANGE_SIZE = 0.2  # a variable whose usual change is smaller has its differences scaled up to this
+ROW_PRIOR = 5  # values' worth of no anomaly, for rows that are nearly empty
+LEAST_SPREAD = 1e-3
+FIRST_VECTOR = 0.1  # added to both parts of a direction, since a zero vector has no angle
 
 
 def lead_knots(length: int) -> np.ndarray:
-    """Leads at which the MLP forecasts: each hour at first, then ever fewer."""
+    """Leads at which the MLP forecasts: each step at first, then ever fewer."""
     knots = [1]
     while knots[-1] < length:
-        knots.append(min(length, max(knots[-1] + 1, round(knots[-1] * 1.3))))
+        knots.append(min(length, max(knots[-1] + 1, round(knots[-1] * KNOT_GROWTH))))
     return np.array(knots)
+
+
+def _unused_fields(s: TSSMPlusSettings) -> tuple[str, ...]:
+    unused = unused_inputs(s.known, s.past, s.static)
+    if not (s.scans or (s.fold and (s.recent_rows or s.new_stations))):
+        unused += ["history", "history_mask"]
+    if not s.neighbours:
+        unused += ["neighbours", "neighbours_mask", "neighbour_sites"]
+    if not s.new_stations:
+        unused.append("coordinates")
+    if s.direction == "plain" or not s.circular:
+        unused.append("targets")
+    return tuple(unused)
+
+
+def _scans(s: TSSMPlusSettings) -> TSSM:
+    shared = ("input_len", "output_len", "num_variables", "dim", "states", "patch", "levels", "keep_size", "kernel")
+    return TSSM({key: getattr(s, key) for key in shared} | {"every_year": False})
 
 
 class TSSMPlus(nn.Module):
     trains_in_bfloat16 = True
     gives_quantiles = True
-    places: Tensor
-    moments: Tensor
-    between_knots: Tensor
-    lags: Tensor
-    directionless: Tensor
-    gain: Tensor
+    places: Tensor  # (station, 3): latitude, longitude and elevation
+    moments: Tensor  # (2, variable): the scaling's mean and deviation
+    between_knots: Tensor  # (lead, knot)
 
     @staticmethod
-    def sizes(shape: Shape) -> dict[str, int]:
-        return {name: getattr(shape, name) for name in ("input_len", "output_len", "stations", "neighbours")}
+    def sizes(shape: Shape) -> dict[str, Any]:
+        own = {name: getattr(shape, name) for name in ("seconds", "stations", "neighbours", "fold")}
+        return data_settings(shape) | own | {"variables": variable_names(shape)}
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         super().__init__()
         self.settings = s = read_settings(TSSMPlusSettings, config)
         if not s.stations:
-            raise UserError("TSSM+ is for weather stations. For a table, use TSSM or STID+.")
-        self.unused_fields = ("history", "history_mask") * (not s.scans)
-        self.unused_fields += ("neighbours", "neighbours_mask", "neighbour_sites") * (not s.neighbours)
-        self.usual = Climatology(s.stations, VARIABLES, 3600, window=s.window)
+            raise UserError("TSSM+ is for stations that share their variables. For a table, use TSSM or STID+.")
+        if s.direction not in DIRECTIONS:
+            raise unknown("MODEL.PARAM.direction", s.direction, DIRECTIONS)
+        self.unused_fields = _unused_fields(s)
+        self.usual = StationClimatology(s)
+        self.lookback = Lookback(s)
+        self.inputs = InputContext(s)
+        knots = lead_knots(s.output_len)
         self.register_buffer("places", torch.zeros(s.stations, 3))
-        self.register_buffer("moments", torch.zeros(2, VARIABLES))
-        knots, channels = lead_knots(s.output_len), torch.arange(VARIABLES + 2 * s.wind_vector)
-        self.register_buffer("lags", torch.tensor(LAGS).clamp(max=s.input_len), False)
-        self.register_buffer("between_knots", interpolation(knots, np.arange(1, s.output_len + 1)), False)
-        self.register_buffer("gain", 1 + (PRESSURE_GAIN - 1) * (channels == PRESSURE), False)
-        self.register_buffer("directionless", channels[(channels != ANGLE) | (not s.wind_vector)], False)
+        self.register_buffer("moments", torch.zeros(2, s.num_variables))
+        self.register_buffer("between_knots", interpolation(knots, np.arange(1, s.output_len + 1)), persistent=False)
 
-        around = ((1 + s.changes) * NEIGHBOUR_LAGS - s.changes + 3 * SLOPE_LAGS) * bool(s.neighbours)
-        recent, whole = (
-            ((1 + s.changes) * n - s.changes + around) * len(self.directionless) for n in (OWN_LAGS, len(LAGS))
-        )
-        self.identity = nn.Embedding(s.stations, 16, _weight=0.1 * torch.randn(s.stations, 16)) if s.place else None
-        self.first = nn.Linear(recent + 1 + 2 * VARIABLES + (16 + 6 + 4 + 2) * s.place, s.hidden)
+        self.turning = list(s.circular) if s.direction == "circular" else []  # the angles forecast as vectors
+        self.outputs = s.num_variables + 2 * len(self.turning)
+        self.reads_rows = s.recent_rows and bool(s.fold)
+        gap_width = len(s.circular) + 2 * s.num_variables
+        place_width = IDENTITY_WIDTH + GLOBE_WIDTH + CLOCK_WIDTH if s.place else 0
+        day_width = 3 * s.num_variables if self.lookback.day else 0
+        curves = USUAL_CYCLE + 1 if self.lookback.day else ABOVE + 1
+
+        first_identities = 0.1 * torch.randn(s.stations, IDENTITY_WIDTH)
+        self.identity = nn.Embedding.from_pretrained(first_identities, freeze=False) if s.place else None
+        context_width = gap_width + place_width + day_width
+        self.first = nn.Linear(self.lookback.recent_width + context_width + self.inputs.width, s.hidden)
         self.layers = nn.ModuleList(nn.Linear(s.hidden, s.hidden) for _ in range(s.depth))
         self.drop = nn.Dropout(s.dropout)
-        # At each knot: the median's level, the two phases of its daily wave, and both spreads.
-        self.head = nn.Linear(s.hidden, len(knots) * 5 * VARIABLES)
-        self.linear = nn.Linear(whole, len(knots) * VARIABLES) if s.linear_path else None
-        scan_keys = ("input_len", "output_len", "dim", "states", "patch", "levels", "kernel")
-        scans = {key: getattr(s, key) for key in scan_keys} | {"num_variables": VARIABLES, "every_year": False}
-        self.scans = TSSM(scans) if s.scans else None
+        self.head = nn.Linear(s.hidden, curves * self.outputs * len(knots))
+        linear_width = self.lookback.whole_width + self.inputs.width + (s.num_variables if self.reads_rows else 0)
+        self.linear = nn.Linear(linear_width, self.outputs * len(knots)) if s.linear_path else None
+        self.guidance = Guidance(s, self.inputs.known.width, self.outputs) if s.known else None
+        self.scans = _scans(s) if s.scans else None
         for layer in (self.head, self.linear, self.scans and self.scans.head):  # it starts as climatology
             for parameter in layer.parameters() if layer else ():
                 nn.init.zeros_(parameter)
 
     def fit_statistics(self, task: "Task", batches: "Batches") -> None:
+        s = self.settings
         self.places.copy_(torch.tensor(np.nan_to_num(task.panel.coordinates)))
         self.moments.copy_(torch.stack([batches.scaler.mean, batches.scaler.std]))
-        if self.settings.anomalies:
+        if s.anomalies:
             self.usual.fit(task, batches)
+        if s.fitted_gains:
+            self.lookback.gain[: s.num_variables] = (CHANGE_SIZE / usual_changes(task, batches)).clamp(min=1)
 
-    def _channels(self, values: Tensor, mask: Tensor, usual: Tensor) -> tuple[Tensor, Tensor]:
-        """Anomalies, and then the wind's two parts. Gaps are zero."""
-        anomalies = torch.where(mask, values - usual, 0.0)
-        if not self.settings.wind_vector:
-            return anomalies, mask
-        raw = torch.where(mask, values, 0.0) * self.moments[1] + self.moments[0]
-        vector, known = wind_vector(raw[..., ANGLE], raw[..., RATE], mask[..., ANGLE], mask[..., RATE])
-        return torch.cat([anomalies, vector / (2 * self.moments[1, RATE])], dim=-1), torch.cat([mask, known], dim=-1)
+    def _station(self, given: dict[str, Any]) -> tuple[Tensor, Tensor, Tensor]:
+        """Its place (batch, 3), and its climatology over the window and over every few steps of the past rows."""
+        s, site, times = self.settings, given["site"], given["times"]
+        row_times = self.usual.row_times(times)
+        wanted = torch.cat([times, row_times[..., ::ROW_STRIDE].flatten(1)], dim=1) if self.reads_rows else times
+        place, usual = self.places[site.clamp(min=0)], self.usual(site.clamp(min=0), wanted)
+        if (s.new_stations and is_exporting()) or (not (self.training or is_exporting()) and site.min() < 0):
+            if not s.new_stations:
+                raise UserError("This TSSM+ run forecasts only the stations that it was fitted on. Fit it again.")
+            own = [times[:, : s.input_len], given["inputs"], given["inputs_mask"]]
+            if s.fold:
+                rows = row_times, given["history"], given["history_mask"]
+                own = [torch.cat([x, past.flatten(1, 2)], dim=1) for x, past in zip(own, rows, strict=True)]
+            if given["coordinates"] is not None:
+                place = torch.where(site[:, None] < 0, given["coordinates"].nan_to_num(0.0), place)
+            borrowed = self.usual.at_new_station(place, self.places, wanted, *own)
+            usual = torch.where(site[:, None, None] < 0, borrowed, usual) if s.anomalies else usual
+        return place, usual[:, : times.shape[1]], usual[:, times.shape[1] :]
 
-    def _with_changes(self, x: Tensor) -> list[Tensor]:
-        return [x, CHANGE_GAIN * self.gain * (x[:, :-1] - x[:, 1:])] if self.settings.changes else [x]
+    def _neighbours(self, given: dict[str, Any], place: Tensor) -> Neighbours | None:
+        if not self.settings.neighbours:
+            return None
+        sites, values = given["neighbour_sites"].clamp(min=0), given["neighbours"]
+        times = given["times"][:, None, self.settings.input_len - values.shape[2] : self.settings.input_len]
+        channels = self.lookback.to_channels(values, given["neighbours_mask"], self.usual(sites, times), self.moments)
+        return Neighbours(*channels, offsets(place, self.places[sites]))
 
-    def _filled(
-        self, own: Tensor, known: Tensor, past: Tensor, values: Tensor, mask: Tensor, sites: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """The station's channels and its neighbours', with the last hours' gaps filled, and the neighbours' mask."""
-        hours = values.shape[2]
-        values, mask = self._channels(values, mask, self.usual(sites, past[:, None, -hours:]))
-        together = (torch.cat([one[:, None, -hours:], rest], dim=1) for one, rest in ((own, values), (known, mask)))
-        filled, seen = fill_from_each_other(*together)
-        own = fill_gaps(own, known)
-        recent = torch.where(seen.any(1), filled[:, 0], own[:, -hours:])
-        return torch.cat([own[:, :-hours], recent], dim=1), filled[:, 1:], seen[:, 1:]
+    def _context(self, given: dict[str, Any], place: Tensor, usual: Tensor, filled: Tensor) -> list[Tensor]:
+        """What only the MLP reads: the latest directions, the gaps, where and when it is, and the usual day."""
+        s, site = self.settings, given["site"]
+        gaps = 1 - given["inputs_mask"].to(filled.dtype)
+        parts = [filled[:, -1, angle, None] for angle in s.circular] + [gaps[:, -1], gaps[:, -GAP_STEPS:].mean(1)]
+        if self.identity is not None:
+            named = site >= 0
+            if self.training and s.new_stations:
+                named = torch.rand(site.shape, device=site.device) >= UNNAMED_SHARE
+            latitude, longitude, elevation = place.unbind(1)
+            now = given["times"][:, s.input_len - 1]
+            season = season_angle(now) + torch.pi * (latitude < 0)
+            parts += [self.identity(site.clamp(min=0)) * named[:, None], waves(latitude * DEGREE)]
+            parts += [waves(longitude * DEGREE), elevation[:, None] / 1000, latitude[:, None] / 90]
+            parts += [waves(solar_angle(now, longitude), 2), waves(season)]
+        if self.lookback.day:
+            level, cycle = self._level_and_cycle(usual[:, : s.input_len])
+            parts += [level, CYCLE_GAIN * cycle.abs().mean(1), cycle[:, -1]]
+        return parts
 
-    def _around(self, own: Tensor, site: Tensor, values: Tensor, seen: Tensor, sites: Tensor) -> list[Tensor]:
-        """The neighbours' mean and slopes, and the station's departure from them."""
-        own, values = own[:, :NEIGHBOUR_LAGS], values.index_select(2, values.shape[2] - self.lags[:NEIGHBOUR_LAGS])
-        values, mask = values * seen, seen.expand_as(values)
-        plane = local_plane(values.flatten(2), mask.flatten(2), self.places[site], self.places[sites])
-        mean, east, north = plane.unflatten(2, own.shape[1:]).unbind(1)
-        mean = torch.where(mask.any(1), mean, own)
-        slopes = (self.gain * x[:, :SLOPE_LAGS] for x in (SLOPE_GAIN * east, SLOPE_GAIN * north, own - mean))
-        return [*self._with_changes(mean), *slopes]
+    def _level_and_cycle(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean of the look-back's whole days (batch, series), and the mean day less that (batch, step, series)."""
+        day = self.lookback.day
+        mean_day = x[:, x.shape[1] % day :].unflatten(1, (-1, day)).mean(1)
+        return mean_day.mean(1), mean_day - mean_day.mean(1, keepdim=True)
 
-    def _joined(self, parts: list[Tensor]) -> Tensor:
-        """Direction as a number jumps at north, so its history is left to the wind vector."""
-        return torch.cat(parts, dim=1).index_select(2, self.directionless).flatten(1)
+    def _rows_anomaly(self, given: dict[str, Any], usual: Tensor) -> Tensor:
+        """(batch, variable): the past rows' mean. It would tell the MLP the date, so only the linear path reads it."""
+        values, mask = (given[name][:, :, ::ROW_STRIDE].flatten(1, 2) for name in ("history", "history_mask"))
+        return torch.where(mask, values - usual, 0.0).sum(1) / (mask.sum(1) + ROW_PRIOR)
 
-    def _where_and_when(self, site: Tensor, now: Tensor) -> list[Tensor]:
-        if self.identity is None:
-            return []
-        latitude, longitude, elevation = self.places[site].unbind(1)
-        globe = [waves(latitude * DEGREE), waves(longitude * DEGREE), elevation[:, None] / 1000, latitude[:, None] / 90]
-        season = season_angle(now) + torch.pi * (latitude < 0)
-        return [self.identity(site), *globe, waves(solar_angle(now, longitude), 2), waves(season)]
+    def _over_horizon(self, knots: Tensor) -> Tensor:
+        """(batch, curve * output * knot) to (curve, batch, output, lead)."""
+        by_curve = knots.unflatten(1, (-1, self.outputs, self.between_knots.shape[1])).transpose(0, 1)
+        return by_curve.contiguous() @ self.between_knots.T
 
-    def _scanned(self, anomalies: Tensor, mask: Tensor, history: Tensor, history_mask: Tensor, usual: Tensor) -> Tensor:
+    def _daily(self, curves: Tensor, given: dict[str, Any], place: Tensor, usual: Tensor, features: Features) -> Tensor:
+        """(batch, output, lead): the anomaly's daily wave, and its shares of the last days' cycle and the usual one."""
+        s = self.settings
+        longitude = place[:, 1] if s.place else torch.zeros_like(place[:, 1])
+        angle = solar_angle(given["times"][:, None, s.input_len :], longitude[:, None, None])
+        daily = curves[COSINE] * angle.cos() + curves[SINE] * angle.sin()
+        if not self.lookback.day:
+            return daily
+        slots = torch.arange(s.output_len, device=usual.device) % self.lookback.day
+        for curve, x in ((OWN_CYCLE, features.filled[..., : self.outputs]), (USUAL_CYCLE, CYCLE_GAIN * usual)):
+            cycle = self._level_and_cycle(x[:, : s.input_len])[1].transpose(1, 2).index_select(2, slots)
+            daily = daily + curves[curve] * pad(cycle, (0, 0, 0, self.outputs - cycle.shape[1]))
+        return daily
+
+    def _scanned(self, anomalies: Tensor, given: dict[str, Any], usual: Tensor) -> Tensor:
         assert self.scans is not None
+        batch = [anomalies, given["inputs_mask"], given["history"] - usual[:, None], given["history_mask"]]
         if not self.training:
-            return self.scans(anomalies, mask, history - usual[:, None], history_mask)["prediction"]
-        count = max(1, round(len(mask) * self.settings.scan_share))
-        found = self.scans(anomalies[:count], mask[:count], history[:count] - usual[:count, None], history_mask[:count])
-        return pad(found["prediction"], (0, 0, 0, 0, 0, len(mask) - count))
+            return self.scans(*batch)["prediction"]
+        count = max(1, round(len(usual) * self.settings.scan_share))
+        return pad(self.scans(*(x[:count] for x in batch))["prediction"], (0, 0, 0, 0, 0, len(usual) - count))
+
+    def _with_directions(self, prediction: Tensor, vectors: Tensor, targets: Tensor | None) -> Tensor:
+        """Put the vectors' angles in their variables' places.
+
+        In training, each is moved by whole turns to lie nearest its target. Any loss then goes the shorter way round.
+        """
+        series = list(prediction.unbind(-1))
+        for place, variable in enumerate(self.turning):
+            north, east = (vectors[..., 2 * place + part] + FIRST_VECTOR for part in (0, 1))
+            mean, deviation = self.moments[:, variable]
+            degrees = 180 + torch.atan2(-east, -north) / DEGREE  # from 0 to 360
+            if self.training and targets is not None:
+                degrees = degrees + 360 * ((targets[..., variable] * deviation + mean - degrees.detach()) / 360).round()
+            series[variable] = (degrees - mean) / deviation
+        return torch.stack(series, dim=-1)
 
     def forward(
         self,
@@ -178,42 +243,51 @@ class TSSMPlus(nn.Module):
         inputs_mask: Tensor,
         site: Tensor,
         times: Tensor,
-        history: Any = None,
-        history_mask: Any = None,
-        neighbours: Any = None,
-        neighbours_mask: Any = None,
-        neighbour_sites: Any = None,
+        history: Tensor | None = None,
+        history_mask: Tensor | None = None,
+        neighbours: Tensor | None = None,
+        neighbours_mask: Tensor | None = None,
+        neighbour_sites: Tensor | None = None,
+        coordinates: Tensor | None = None,
+        known: Tensor | None = None,
+        known_mask: Tensor | None = None,
+        past: Tensor | None = None,
+        past_mask: Tensor | None = None,
+        static: Tensor | None = None,
+        static_mask: Tensor | None = None,
+        targets: Tensor | None = None,
     ) -> dict[str, Tensor]:
-        s, exact = self.settings, partial(torch.autocast, inputs.device.type, enabled=False)
-        past, future = times.split([s.input_len, s.output_len], dim=1)
-        with exact():  # differences need all their digits
-            usual = self.usual(site, times)
-            channels, known = self._channels(inputs, inputs_mask, usual[:, : s.input_len])
-            gaps, lags, around = 1 - inputs_mask.to(inputs.dtype), s.input_len - self.lags, list[Tensor]()
-            if s.neighbours:
-                sites = neighbour_sites.clamp(min=0)
-                own, others, seen = self._filled(channels, known, past, neighbours, neighbours_mask, sites)
-                own = own[:, lags]
-                around = self._around(own, site, others, seen, sites)
-            else:
-                own = fill_gaps(channels, known)[:, lags]
-            recent, whole = (self._joined([*self._with_changes(x), *around]) for x in (own[:, :OWN_LAGS], own))
-            context = [own[:, :1, ANGLE], gaps[:, -1], gaps[:, -6:].mean(1), *self._where_and_when(site, past[:, -1])]
+        """The median (batch, lead, variable) and its two spreads. `docs/models.md` gives the arguments' shapes."""
+        given = dict(locals())
+        s, device = self.settings, inputs.device.type
+        with torch.autocast(device, enabled=False):  # differences need all their digits
+            place, usual, usual_rows = self._station(given)
+            channels, seen = self.lookback.to_channels(inputs, inputs_mask, usual[:, : s.input_len], self.moments)
+            features = self.lookback(channels, seen, self._neighbours(given, place), self.moments)
+            context = self._context(given, place, usual, features.filled)
+            briefs, known_features = self.inputs(given)
+            rows = [self._rows_anomaly(given, usual_rows)] if self.reads_rows else []
 
-        hidden = self.drop(gelu(self.first(torch.cat([recent, *context], dim=1))))
+        hidden = self.drop(gelu(self.first(torch.cat([features.recent, *context, *briefs], dim=1))))
         for layer in self.layers:
             hidden = hidden + self.drop(gelu(layer(hidden)))
-        out = (
-            self.head(hidden).float().unflatten(1, (5, VARIABLES, -1)).transpose(0, 1)
-        )  # (part, batch, variable, knot)
+        knots = self.head(hidden).float().unflatten(1, (-1, self.outputs * self.between_knots.shape[1]))
 
-        with exact():
-            level, cosine, sine = out[:3].contiguous() @ self.between_knots.T
-            if self.linear is not None:  # scaled down, since Adam moves all of its many weights at once
-                level = level + 0.25 * self.linear(whole).unflatten(1, (VARIABLES, -1)) @ self.between_knots.T
-            angle = solar_angle(future[:, None], self.places[site, 1, None, None] * s.place)
-            anomaly = (level + cosine * angle.cos() + sine * angle.sin()).transpose(1, 2)
+        with torch.autocast(device, enabled=False):
+            curves = self._over_horizon(knots.flatten(1))
+            forecast = curves[LEVEL] + self._daily(curves, given, place, usual, features)
+            if self.linear is not None:
+                linear = self.linear(torch.cat([features.whole, *briefs, *rows], dim=1))
+                forecast = forecast + LINEAR_GAIN * self._over_horizon(linear)[0]
+            forecast = forecast.transpose(1, 2)
+            spread = self._over_horizon(softplus(knots[:, BELOW : ABOVE + 1]).flatten(1) + LEAST_SPREAD)
+            spread = spread[:, :, : s.num_variables].transpose(2, 3)
+            if self.guidance is not None:
+                correction, widening = self.guidance(known_features, forecast, usual[:, s.input_len :], hidden.float())
+                forecast, spread = forecast + correction, spread * (2 * widening.sigmoid())
+            prediction = usual[:, s.input_len :] + forecast[..., : s.num_variables]
             if self.scans is not None:
-                anomaly = anomaly + self._scanned(channels[..., :VARIABLES], inputs_mask, history, history_mask, usual)
-            spread = ((softplus(out[3:].contiguous()) + 1e-3) @ self.between_knots.T).transpose(2, 3)
-        return {"prediction": usual[:, s.input_len :] + anomaly, "spread": spread}
+                prediction = prediction + self._scanned(channels[..., : s.num_variables], given, usual)
+            if self.turning:
+                prediction = self._with_directions(prediction, forecast[..., s.num_variables :], targets)
+        return {"prediction": prediction, "spread": spread}

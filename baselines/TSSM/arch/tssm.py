@@ -8,126 +8,206 @@ A "year" is any period that the data is folded by.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
+from torch.nn.functional import gelu, pad
 
 from sensorcast.data.shape import Shape
 from sensorcast.errors import UserError
 from sensorcast.models.settings import read_settings
 from sensorcast.ops.linear import Linear
+from sensorcast.ops.tracing import is_exporting
 
-from .block import LAST_YEAR, TARGET_YEARS, Pair, TriaxialBlock, running_average
-from .layers import interpolation
+from .block import Pair, TriaxialBlock, running_average
+from .inputs import unused_inputs
+from .layers import PerVariable, interpolation
+from .settings import TSSMSettings, data_settings
+from .sharing import distinct_patches, window_starts
+from .tokens import InputTokens, Tokenizer
 
+if TYPE_CHECKING:
+    from sensorcast.data.batches import Batches
+    from sensorcast.data.task import Task
 
-@dataclass(frozen=True)
-class TSSMSettings:
-    num_variables: int
-    input_len: int
-    output_len: int
-    dim: int = 32
-    states: int = 8
-    patch: int = 12  # steps in a token of the finest level; each further level doubles it
-    levels: int = 2
-    branches: str = "THV"  # temporal, historical, variable
-    shuffle: bool = True
-    from_average: bool = False  # forecast the departure from the past years' average
-    every_year: bool = True  # in training, every year but the first is a target
-    kernel: str = "auto"
+MOST_LEVELS = 6
+BFLOAT16_DIM = 128  # narrower models lose as much time in converting as they gain
 
 
-class PerVariable(nn.Module):
-    """A linear layer with weights of its own for each variable, so that content tells variables apart."""
+class Summary(nn.Module):
+    """The newest state of all variables at once, for the head. A scan can pass on only a few numbers per channel."""
 
-    def __init__(self, variables: int, inputs: int, outputs: int) -> None:
+    def __init__(self, s: TSSMSettings) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.empty(variables, inputs, outputs).uniform_(-1, 1) / inputs**0.5)
-        self.bias = nn.Parameter(torch.empty(variables, 1, outputs).uniform_(-1, 1) / inputs**0.5)
+        self.gather = nn.Linear(s.num_variables * s.dim, 2 * s.summary)
+        self.spread = nn.Linear(2 * s.summary, s.num_variables * s.dim)
 
-    def forward(self, x: Tensor, order: Tensor | None) -> Tensor:
-        """(batch, variable, token, inputs), with each sample's variables in `order`."""
-        return x @ self.weight + self.bias if order is None else x @ self.weight[order] + self.bias[order]
+    def forward(self, newest: Tensor) -> Tensor:
+        """(variable, sample, dim), in and out. Half of the summary is linear."""
+        plain, bent = self.gather(newest.transpose(0, 1).flatten(1)).chunk(2, dim=1)
+        return self.spread(torch.cat([plain, gelu(bent)], dim=1)).unflatten(1, (len(newest), -1)).transpose(0, 1)
 
 
 class TSSM(nn.Module):
     @staticmethod
-    def sizes(shape: Shape) -> dict[str, int]:
-        return {"num_variables": shape.series, "input_len": shape.input_len, "output_len": shape.output_len}
+    def sizes(shape: Shape) -> dict[str, Any]:
+        return data_settings(shape)
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         super().__init__()
         self.settings = s = read_settings(TSSMSettings, config)
         if not set(s.branches) <= set("THV") or not set(s.branches) & set("TH"):
             raise UserError(f"MODEL.PARAM.branches takes letters of THV, with T or H among them, not {s.branches!r}.")
-        if s.levels > 6:
-            raise UserError(f"MODEL.PARAM.levels is at most 6, not {s.levels}: each level doubles the patch.")
-        self.trains_in_bfloat16 = s.dim >= 128  # narrower models lose as much time in converting as they gain
+        if s.levels > MOST_LEVELS:
+            raise UserError(f"MODEL.PARAM.levels is at most {MOST_LEVELS}, not {s.levels}: each doubles the patch.")
+        if s.year_dropout >= 1:
+            raise UserError(f"MODEL.PARAM.year_dropout must be below 1, not {s.year_dropout!r}.")
+        self.trains_in_bfloat16 = s.dim >= BFLOAT16_DIM
+        self.unused_fields = tuple(unused_inputs(s.known, s.past, s.static))
+        # The finest level's tokens in the look-back and in the future. They make whole tokens of the coarsest.
         coarsest = 2 ** (s.levels - 1)
         self.past, self.future = (-(-n // (s.patch * coarsest)) * coarsest for n in (s.input_len, s.output_len))
-        self.tokenizer = PerVariable(s.num_variables, 2 * s.patch, s.dim)
+
+        self.tokenizer = Tokenizer(s)
         self.position = nn.Parameter(0.1 * torch.randn(self.past + self.future, s.dim))
-        self.block = TriaxialBlock(s.dim, s.states, s.branches, (self.past, self.future), s.kernel)
-        self.hidden, self.head = Linear(s.dim, s.dim), PerVariable(s.num_variables, s.dim, s.patch)
-        fine = np.arange(self.future) + 0.5
+        self.block = TriaxialBlock(s, self.past, self.future)
+        self.hidden = Linear(s.dim, s.dim)
+        self.head = PerVariable(s.num_variables, s.dim, s.patch)
+        self.summary = Summary(s) if s.summary else None
+        self.input_tokens = InputTokens(s, self.past, self.future) if s.known or s.past or s.static else None
+        gains = torch.tensor([1.0] * self.past + [s.future_gain] * self.future)
+        self.register_buffer("gains", gains[:, None], persistent=False)
+        middles = np.arange(self.future) + 0.5
         for level in range(1, s.levels):
-            self.register_buffer(f"upscale_{level}", interpolation(fine.reshape(-1, 2**level).mean(1), fine), False)
+            upscale = interpolation(middles.reshape(-1, 2**level).mean(1), middles)
+            self.register_buffer(f"upscale_{level}", upscale, persistent=False)
+
+    def fit_statistics(self, task: "Task", batches: "Batches") -> None:
+        self.tokenizer.fit(task, batches)
 
     def _rows(self, inputs: Tensor, history: Tensor) -> Tensor:
-        """Equation 1, as (batch, C, H, step): X_h, then Y_{h-1}, each padded to whole patches away from the origin."""
-        s = self.settings
-        x = torch.cat([history[:, :, : s.input_len], inputs[:, None]], dim=1)
-        x = pad(x, (0, 0, self.past * s.patch - s.input_len, 0))
-        y = pad(history[:, :, s.input_len :], (0, 0, 0, self.future * s.patch - s.output_len, 1, 0))
-        return torch.cat([x, y], dim=2).permute(0, 3, 1, 2)
+        """Equation 1, as (C, H, batch, step): X_h, then Y_{h-1}, each padded to whole patches away from the origin."""
+        s, origin = self.settings, self.past * self.settings.patch
+        by_year = history.permute(3, 1, 0, 2)
+        x = torch.cat([by_year[..., : s.input_len], inputs.permute(2, 0, 1)[:, None]], dim=1)
+        y = pad(by_year[..., s.input_len :], (0, self.future * s.patch - s.output_len, 0, 0, 1, 0))
+        return torch.cat([pad(x, (origin - s.input_len, 0)), y], dim=3)
 
-    def forecast(
-        self, inputs: Tensor, inputs_mask: Tensor, history: Tensor, history_mask: Tensor, years: slice
-    ) -> Tensor:
-        """Equation 2 for the chosen years: (batch, year, output_len, C)."""
-        s = self.settings
-        mask = self._rows(inputs_mask.to(inputs.dtype), history_mask.to(inputs.dtype))
-        values = torch.where(mask > 0, self._rows(inputs, history), 0.0)
-        order = None
+    def _without_some_years(self, mask: Tensor) -> Tensor:
+        """Together, the past years' futures name the date, and the model would learn its weather by heart."""
+        kept = torch.rand(*mask.shape[1:3], 1, device=mask.device) >= self.settings.year_dropout
+        is_lookback = torch.arange(mask.shape[3], device=mask.device) < self.past * self.settings.patch
+        return mask * (kept | is_lookback)
+
+    def _encode(
+        self, values: Tensor, mask: Tensor, level: int, years: int, starts: Tensor | None
+    ) -> tuple[Tensor, Tensor | None]:
+        """The tokens of the last `years` at one level, and their Z^H. Each is (C, years, batch, time, d)."""
+        s, historical = self.settings, self.block.historical
+        size, count = s.patch * 2**level, (self.past + self.future) // 2**level
+        values, mask = (x.unflatten(3, (count, size)).flatten(2, 3) for x in (values, mask))
+
+        def tokenize(values: Tensor, mask: Tensor) -> Tensor:
+            tokens = self.tokenizer.tokens(values, mask)  # equation 4
+            if not s.early_position:
+                return tokens
+            return (tokens.unflatten(2, (-1, count)) + _coarser(self.position, level)).flatten(2, 3)
+
+        if historical is None:
+            return tokenize(values[:, -years:], mask[:, -years:]).unflatten(2, (-1, count)), None
+        if starts is None:
+            tokens = tokenize(values, mask)
+            z_h = historical(tokens, mask.amax(-1, keepdim=True), years)
+            tokens = tokens[:, -years:]
+        else:
+            tokens = tokenize(values[:, -years:], mask[:, -years:])
+            chosen, places = distinct_patches(starts, count, self.past // 2**level, size)
+            values, mask = values.index_select(2, chosen), mask.index_select(2, chosen)
+            z_h = historical(tokenize(values, mask), mask.amax(-1, keepdim=True), years).index_select(2, places)
+        return tokens.unflatten(2, (-1, count)), z_h.unflatten(2, (-1, count))
+
+    def _levels(self, values: Tensor, mask: Tensor, given: dict[str, Tensor], years: int) -> Pair:
+        """Equation 12: from the coarsest level to the finest, through one block. Z_O of the finest, and the sum z."""
+        s, order, starts = self.settings, None, None
         if self.training and s.shuffle:
-            order = torch.rand(values.shape[:2], device=values.device).argsort(1)
-            sample = torch.arange(len(order), device=order.device)[:, None]
-            values, mask = values[sample, order], mask[sample, order]
+            order = torch.rand(values.shape[2], s.num_variables, device=values.device).argsort(1).T
+        if not (self.training or s.early_position or is_exporting()):
+            starts = window_starts(values, mask, self.past * s.patch)
+        context = [] if s.early_position else [self.position]
+        if self.input_tokens is not None:
+            context.append(self.input_tokens(given, years))
 
-        # Equation 4. A missing value is a zero, and the mask is the tokenizer's second input.
-        patches = [x.unflatten(-1, (-1, s.patch)) for x in (values, 1 - mask)]
-        tokens = self.tokenizer(torch.cat(patches, dim=-1).flatten(2, 3), order).unflatten(2, patches[0].shape[2:4])
-        tokens, present = tokens + self.position, 1 - patches[1].amin(-1, keepdim=True)
-
-        # Equation 12: from the coarsest level to the finest, through one block.
         heads: Pair | None = None
-        levels = []
+        futures = []
         for level in reversed(range(s.levels)):
-            merged = tokens.unflatten(3, (-1, 2**level)).mean(4) if level else tokens
-            seen = present.unflatten(3, (-1, 2**level)).amax(4)
-            z_o, z_f = self.block(merged, seen, self.past // 2**level, heads, years)
-            heads = z_o.mean(1, keepdim=True), z_f.mean(1, keepdim=True)
-            levels.append(self.get_buffer(f"upscale_{level}") @ z_f if level else z_f)
-        z = sum(levels[1:], levels[0])
+            tokens, z_h = self._encode(values, mask, level, years, starts)
+            if s.future_gain != 1:
+                tokens = tokens * _coarser(self.get_buffer("gains"), level)
+            tokens = sum((_coarser(part, level) for part in context), tokens)
+            z_o, z_f = self.block(tokens, z_h, self.past // 2**level, heads, order)
+            if level:
+                heads = z_o.mean(1, keepdim=True), z_f.mean(1, keepdim=True)
+                z_f = self.get_buffer(f"upscale_{level}") @ z_f
+            futures.append(z_f)
+        return z_o, sum(futures[1:], futures[0])
 
-        # Equation 10.
-        count = len(range(tokens.shape[2])[years])
-        z = (z + self.hidden(z).relu()).reshape(-1, s.num_variables, count * self.future, s.dim)
-        y = self.head(z, order).reshape(-1, s.num_variables, count, self.future * s.patch)
+    def forecast(self, given: dict[str, Tensor], years: int) -> Tensor:
+        """Equation 2 for the last `years`, from `forward`'s arguments by name: (batch, year, output_len, C)."""
+        s, dtype = self.settings, given["inputs"].dtype
+        mask = self._rows(given["inputs_mask"], given["history_mask"])
+        if self.training and s.year_dropout:
+            mask = self._without_some_years(mask)
+        values, mask = torch.where(mask, self._rows(given["inputs"], given["history"]), 0.0), mask.to(dtype)
+        z_o, z = self._levels(values, mask, given, years)
+
+        z = z.unflatten(0, (s.num_variables, -1))
+        if self.summary is not None:
+            z = z + self.summary(z_o[:, -1].unflatten(0, (s.num_variables, -1)))[:, :, None]
+        y = self.head(z + self.hidden(z).relu())  # equation 10
+        y = y.view(s.num_variables, years, -1, self.future * s.patch)
         if s.from_average:
-            past_futures = (x[..., self.past * s.patch :].flatten(0, 1) for x in (values, mask))
-            y = y + running_average(*past_futures)[:, years].view_as(y)
-        if order is not None:
-            y = y[sample, order.argsort(1)]
-        return y[..., : s.output_len].permute(0, 2, 3, 1)
+            origin = self.past * s.patch
+            y = y + running_average(values[..., origin:], mask[..., origin:])[:, -years:]
+        return y[..., : s.output_len].permute(2, 1, 3, 0)
 
-    def forward(self, inputs: Tensor, inputs_mask: Tensor, history: Tensor, history_mask: Tensor) -> dict[str, Tensor]:
-        """`inputs` is (batch, T_o, C), and `history` is (batch, H - 1, T_o + output_len, C), oldest first."""
+    def forward(
+        self,
+        inputs: Tensor,
+        inputs_mask: Tensor,
+        history: Tensor,
+        history_mask: Tensor,
+        known: Tensor | None = None,
+        known_mask: Tensor | None = None,
+        known_history: Tensor | None = None,
+        known_history_mask: Tensor | None = None,
+        past: Tensor | None = None,
+        past_mask: Tensor | None = None,
+        static: Tensor | None = None,
+        static_mask: Tensor | None = None,
+    ) -> dict[str, Tensor]:
+        """The present's forecast, and in training those of the past years too. Each mask is shaped like its values.
+
+        Args:
+            inputs: (batch, T_o, C).
+            history: (batch, H - 1, T_o + output_len, C), oldest first.
+            known: (batch, T_o + output_len, C, input), if the data has any.
+            known_history: (batch, H - 1, output_len, C, input).
+            past: (batch, T_o, C, input).
+            static: (batch, C, input).
+        """
+        given = {"inputs": inputs, "inputs_mask": inputs_mask, "history": history, "history_mask": history_mask}
+        optional = {"known": known, "known_history": known_history, "past": past, "static": static}
+        optional |= {"known_mask": known_mask, "known_history_mask": known_history_mask}
+        optional |= {"past_mask": past_mask, "static_mask": static_mask}
+        given |= {name: x for name, x in optional.items() if x is not None}
         if not (self.training and self.settings.every_year):  # only the historical scan then runs on past years
-            return {"prediction": self.forecast(inputs, inputs_mask, history, history_mask, LAST_YEAR)[:, 0]}
-        y = self.forecast(inputs, inputs_mask, history, history_mask, TARGET_YEARS)
+            return {"prediction": self.forecast(given, years=1)[:, 0]}
+        y = self.forecast(given, years=history.shape[1])
         return {"prediction": y[:, -1], "past_prediction": y[:, :-1].flatten(0, 1)}  # equation 3
+
+
+def _coarser(tokens: Tensor, level: int) -> Tensor:
+    """Equation 12's Patch, on (..., time, d): the mean of each run of 2**level tokens."""
+    return tokens.unflatten(-2, (-1, 2**level)).mean(-2) if level else tokens

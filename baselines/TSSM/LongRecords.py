@@ -1,0 +1,9 @@
+"""A small TSSM on six stations with long records, from rainforest to mountain."""
+
+from sensorcast.baselines.TSSM.recipe import budget, station_tssm, stations
+
+CFG = stations(
+    "LongRecords",
+    station_tssm(past_years=7),
+    budget(epochs=8, steps_per_epoch=300, batch_size=32, stride=13),
+)
