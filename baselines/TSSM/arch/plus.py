@@ -82,6 +82,7 @@ class TSSMPlus(nn.Module):
     gives_quantiles = True
     places: Tensor  # (station, 3): latitude, longitude and elevation
     moments: Tensor  # (2, variable): the scaling's mean and deviation
+    fading: Tensor  # (output * knot,). Far leads are mostly chance, which the MLP would learn by heart
     between_knots: Tensor  # (lead, knot)
 
     @staticmethod
@@ -105,8 +106,10 @@ class TSSMPlus(nn.Module):
         self.register_buffer("moments", torch.zeros(2, s.num_variables))
         self.register_buffer("between_knots", interpolation(knots, np.arange(1, s.output_len + 1)), persistent=False)
 
+        fading = torch.tensor(1 / (1 + knots / s.fading) if s.fading else np.ones(len(knots)), dtype=torch.float32)
         self.turning = list(s.circular) if s.direction == "circular" else []  # the angles forecast as vectors
         self.outputs = s.num_variables + 2 * len(self.turning)
+        self.register_buffer("fading", fading.repeat(self.outputs), persistent=False)
         self.reads_rows = s.recent_rows and bool(s.fold)
         gap_width = len(s.circular) + 2 * s.num_variables
         place_width = IDENTITY_WIDTH + GLOBE_WIDTH + CLOCK_WIDTH if s.place else 0
@@ -150,8 +153,7 @@ class TSSMPlus(nn.Module):
             if s.fold:
                 rows = row_times, given["history"], given["history_mask"]
                 own = [torch.cat([x, past.flatten(1, 2)], dim=1) for x, past in zip(own, rows, strict=True)]
-            if given["coordinates"] is not None:
-                place = torch.where(site[:, None] < 0, given["coordinates"].nan_to_num(0.0), place)
+            place = torch.where(site[:, None] < 0, given["coordinates"].nan_to_num(0.0), place)
             borrowed = self.usual.at_new_station(place, self.places, wanted, *own)
             usual = torch.where(site[:, None, None] < 0, borrowed, usual) if s.anomalies else usual
         return place, usual[:, : times.shape[1]], usual[:, times.shape[1] :]
@@ -274,7 +276,7 @@ class TSSMPlus(nn.Module):
         knots = self.head(hidden).float().unflatten(1, (-1, self.outputs * self.between_knots.shape[1]))
 
         with torch.autocast(device, enabled=False):
-            curves = self._over_horizon(knots.flatten(1))
+            curves = self._over_horizon((knots * self.fading).flatten(1))
             forecast = curves[LEVEL] + self._daily(curves, given, place, usual, features)
             if self.linear is not None:
                 linear = self.linear(torch.cat([features.whole, *briefs, *rows], dim=1))

@@ -39,7 +39,7 @@ def data_settings(shape: Shape) -> dict[str, Any]:
         "input_len": shape.input_len,
         "output_len": shape.output_len,
         "num_variables": shape.series,
-        "circular": getattr(shape, "circular", None) or preset,
+        "circular": shape.circular or preset,
         "known": shape.known,
         "past": shape.past,
         "static": shape.static,
@@ -88,6 +88,7 @@ class TSSMPlusSettings(DataSettings):
     upwind: bool = False  # neighbours are also weighed by where the wind comes from
     daily_cycle: bool = False  # the last days' cycle and the usual one are carried forward, each with a learnt weight
     recent_rows: bool = False  # the mean anomaly of the past rows is an input
+    fading: float = 0.0  # the lead, in steps, at which the MLP's say is halved. 0 for never
     new_stations: bool = False  # a station that came after the fit borrows the nearest ones' climatology
     direction: str = "plain"  # the error that a direction's forecast serves: "plain" or "circular"
 
