@@ -1,10 +1,12 @@
 """Tables for the tests of the reader."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 import pandas as pd
 
 from sensorcast.reading.options import ReadOptions
-from sensorcast.reading.table import Known, read_table
+from sensorcast.reading.panels import Expected, ReadResult, read_panel
 
 
 def clean(rows=60, freq="h", start="2024-01-12 13:00", tz=None, names=("north", "south", "Zürich")):
@@ -17,25 +19,39 @@ def long(frame):
     return frame.reset_index().melt("time", var_name="meter", value_name="kw")
 
 
-def read(source, known=None, **options):
-    return read_table(source, ReadOptions(**options), known)
+@dataclass(frozen=True)
+class Read(ReadResult):
+    """A result that also answers for its panel."""
+
+    def __getattr__(self, name):
+        return getattr(self.panel, name)
+
+    @property
+    def values(self):
+        """(step, series) of the first site, in the data's units."""
+        return (self.panel.values[0] + self.panel.schema.levels).astype(np.float32)
+
+
+def read(source, expected=None, **options):
+    return Read(**vars(read_panel(source, ReadOptions(**options), expected=expected)))
 
 
 def save(folder, content, name="table.csv"):
     path = folder / name
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     return path
 
 
-def known_from(table):
-    return Known(table.clock, table.series, table.times[-1], table.options)
+def known_from(table, **more):
+    return replace(Expected(table.schema, table.times[-1], table.options, table.panel), **more)
 
 
 def assert_holds(table, frame):
     assert table.series == list(frame.columns)
     np.testing.assert_array_equal(table.times, frame.index.to_numpy("datetime64[s]"))
     np.testing.assert_array_equal(table.values, frame.to_numpy(np.float32))
-    assert (table.values.dtype, table.times.dtype) == (np.float32, "datetime64[s]")
+    assert (table.panel.values.dtype, table.times.dtype) == (np.float32, "datetime64[s]")
 
 
 def noted(table, words):

@@ -2,22 +2,27 @@
 
 import datetime
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import h5py
 import numpy as np
 import pandas as pd
 
 from sensorcast.errors import UserError, unknown
+from sensorcast.reading.limits import cells_in, check_size
 from sensorcast.reading.pickles import Inert, parse_inert
 
 AS_CSV = "Save it again with plain columns, or as CSV."
 
 
-def read_frame(path: str | Path, key: str | None = None) -> pd.DataFrame:
-    """A frame or series that `to_hdf` wrote, in the fixed or the table format. One of several needs its `key`."""
+def read_frame(source: str | Path | IO[bytes], key: str | None = None, label: str | None = None) -> pd.DataFrame:
+    """A frame or series that `to_hdf` wrote to `source`, in the fixed or the table format.
+
+    One of several needs its `key`. Messages call the file `label`, if `source` is no path.
+    """
+    path = label or str(source)
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        with h5py.File(source, "r", locking=False) as file:
             group = _choose(file, key, path)
             return _read_table(group) if "table" in group else _read_fixed(group)
     except UserError:
@@ -30,7 +35,20 @@ def read_frame(path: str | Path, key: str | None = None) -> pd.DataFrame:
         raise UserError(f"Cannot read the table in {path}: {error}. {AS_CSV}") from error
 
 
-def _choose(file: h5py.File, key: str | None, path: str | Path) -> h5py.Group:
+def stored_size(stream: IO[bytes]) -> tuple[int, int]:
+    """The bytes and the cells that the largest table of a file unpacks to, from its description alone."""
+    sizes = [(0, 0)]
+    with h5py.File(stream, "r") as file:
+        for key in _table_keys(file):
+            nodes: list[h5py.HLObject] = []
+            file[key].visititems(lambda _, node, found=nodes: found.append(node))
+            arrays = [node for node in nodes if isinstance(node, h5py.Dataset) and node.size]
+            cells = sum(node.size * cells_in(node.dtype) for node in arrays)
+            sizes.append((sum(node.nbytes for node in arrays), cells))
+    return max(size for size, _ in sizes), max(cells for _, cells in sizes)
+
+
+def _table_keys(file: h5py.File) -> list[str]:
     keys: list[str] = []
 
     def collect(name: str, node: h5py.HLObject) -> None:
@@ -39,6 +57,11 @@ def _choose(file: h5py.File, key: str | None, path: str | Path) -> h5py.Group:
             keys.append(name)
 
     file.visititems(collect)
+    return keys
+
+
+def _choose(file: h5py.File, key: str | None, path: str | Path) -> h5py.Group:
+    keys = _table_keys(file)
     if not keys:
         raise UserError(f"{path} holds no table that pandas wrote. Save one with DataFrame.to_hdf, or as CSV.")
     if key is None and len(keys) > 1:
@@ -135,6 +158,7 @@ def _fixed_values(node: h5py.Dataset) -> np.ndarray:
     cells = [None if getattr(cell, "__name__", "") == "NA" else cell for cell in cells]
     if not all(isinstance(cell, str | int | float | None) for cell in cells):
         raise ValueError("it has a column of Python objects other than text and numbers")
+    check_size(sum(len(cell) for cell in cells if isinstance(cell, str)))  # a pickle stores repeated text once
     return np.array(cells, object).reshape(shape)
 
 

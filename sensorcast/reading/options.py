@@ -7,7 +7,7 @@ from typing import Any
 from sensorcast.errors import unknown
 
 CHOICES = {
-    "date_order": ("dmy", "mdy"),
+    "date_order": ("dmy", "mdy", "ymd"),
     "decimal": (".", ","),
     "duplicates": ("first", "last", "mean"),
     "resample": ("mean", "sum"),
@@ -35,7 +35,7 @@ class ReadOptions:
     freq: str | None = _option("the step between rows, such as 15s, 5min, h, D, B (business days), W, MS, QS or YS")
     resample: str | None = _option("mean or sum: how to bring rows of any spacing to the step that --freq gives")
     date_format: str | None = _option("how the times are written, in the codes of strftime, such as '%y-%m-%d %H:%M'")
-    date_order: str | None = _option("dmy if 01/02/2024 is in February, mdy if it is in January")
+    date_order: str | None = _option("dmy if 01/02/2024 is in February, mdy if it is in January, ymd for 24-02-01")
     timezone: str | None = _option("the zone whose clocks the data follows, such as Europe/Berlin")
     decimal: str | None = _option("the decimal mark, a point or a comma")
     encoding: str | None = _option("the encoding of a text file, such as cp1252")

@@ -12,7 +12,6 @@ from sensorcast.data.panel import Panel, table_panel
 from sensorcast.datasets import stations
 from sensorcast.datasets.catalogue import data_dir
 from sensorcast.datasets.stations.frame import file_stations
-from sensorcast.datasets.stations.prepare import no_stations
 from sensorcast.datasets.stations.selection import EVERY_STATION, Selection
 from sensorcast.errors import UserError
 from sensorcast.reading.options import ReadOptions
@@ -39,8 +38,6 @@ def own_stations(source: Path | pd.DataFrame, selection: Selection = EVERY_STATI
         key = hashlib.sha256(bytes(source.resolve()) + selection.key.encode()).hexdigest()[:12]
         store = data_dir() / f"stations-{key}" if size > STORE_FROM_BYTES else None
         return stations.read_stations(source, selection, store)
-    elif source.is_dir():
-        raise no_stations(source)
     if found is not None:
         require_no_selection(found.name, selection)
     return found
@@ -52,8 +49,6 @@ def read_own(
     """A file that comes with reading options is a table, whatever its columns are called."""
     if options == ReadOptions() and (found := own_stations(source, selection)):
         return dataclasses.replace(found, name=name), None
-    if isinstance(source, Path) and source.is_dir():
-        raise UserError(f"{source} is a folder, and the reading options are for one table. Leave them out.")
     require_no_selection(name, selection)
     table = read_table(source, options)
     return table_panel(name, table.values, table.times, table.clock, table.series), table

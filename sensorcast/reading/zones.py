@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from sensorcast.errors import UserError, unknown
-from sensorcast.reading.dates import NONE, Stamps, show
-from sensorcast.reading.reading import Reading
-from sensorcast.reading.steps import commonest
+from sensorcast.reading.columns import commonest
+from sensorcast.reading.context import Reading
+from sensorcast.reading.dates import HOUR, NONE
+from sensorcast.reading.stamps import Stamps, show
 
 _EARLIEST, _LATEST = np.array(["1000", "9000"], "datetime64[s]").view(np.int64)
 
@@ -26,7 +27,8 @@ def zone_name(text: str) -> str:
     """The user's --timezone, spelt as pandas takes it."""
     text = text.strip()
     if match := re.fullmatch(r"(?:UTC|GMT)?([+-])(0?\d|1[0-4])(?::?([0-5]\d))?", text, re.IGNORECASE):
-        return _fixed_zone(int(match[1] + "1") * (int(match[2]) * 3600 + int(match[3] or 0) * 60))
+        size = int(match[2]) * HOUR + int(match[3] or 0) * 60
+        return _fixed_zone(size if match[1] == "+" else -size)
     try:
         return ZoneInfo(text).key
     except (KeyError, ValueError, OSError):
@@ -38,7 +40,8 @@ def zone_name(text: str) -> str:
 
 
 def _fixed_zone(offset: int) -> str:
-    return f"{'-' if offset < 0 else '+'}{abs(offset) // 3600:02}:{abs(offset) // 60 % 60:02}" if offset else "UTC"
+    hours, minutes = divmod(abs(offset) // 60, 60)
+    return f"{'-' if offset < 0 else '+'}{hours:02}:{minutes:02}" if offset else "UTC"
 
 
 def _index(seconds: np.ndarray) -> pd.DatetimeIndex:
@@ -70,10 +73,10 @@ def own_zone(stamps: Stamps, reading: Reading) -> str | None:
     probes = np.concatenate([changes, changes + 1])
     for zone in _candidates():
         if all(np.array_equal(to_wall(instants[rows], zone), wall[rows]) for rows in (probes, slice(None))):
-            reading.notes.append(f"The offsets from UTC change as in {zone}. If that is wrong, give --timezone.")
+            reading.note(f"The offsets from UTC change as in {zone}. If that is wrong, give --timezone.")
             return zone
     zone = _fixed_zone(commonest(stamps.offsets))
-    reading.notes.append(f"The offsets from UTC follow no time zone, so all times were brought to {zone}.")
+    reading.note(f"The offsets from UTC follow no time zone, so all times were brought to {zone}.")
     return zone
 
 

@@ -183,12 +183,12 @@ def test_a_table_with_no_header_keeps_its_first_row(tmp_path):
     ("text", "message"),
     [
         (HEAD + "\n", "no rows"),
-        (CSV + "2024-01-15 01:00,1,5,2,5,3,5\n", "Line 62 has more cells"),
-        (clean(300).to_csv() + "2024-01-25 01:00,1,5,2,5,3,5\n", "Line 302 has more cells"),
-        (CSV + "2024-13-45 01:00,1,2,3\n", "Row 61 .*2024-13-45"),
-        ("".join([*LINES[:9], ",1,2,3\n", *LINES[9:]]), "Row 9 .*no time"),
+        (CSV + "2024-01-15 01:00,1,5,2,5,3,5\n", "line 62 has more cells"),
+        (clean(300).to_csv() + "2024-01-25 01:00,1,5,2,5,3,5\n", "line 302 has more cells"),
+        (CSV + "2024-13-45 01:00,1,2,3\n", "line 62 .*2024-13-45"),
+        ("".join([*LINES[:9], ",1,2,3\n", *LINES[9:]]), "line 10 .*no time"),
         (CSV + "2024-01-15 01:00,offline,2,3\n", "'north'.*--missing='offline'"),
-        (f"time,a,A,b\n{BODY}", "named 'a'"),
+        (f"time,a,a,b\n{BODY}", "named 'a'"),
         (FRAME.T.to_csv(), "top row"),
         ("time,note\n2024-01-01,a\n2024-01-02,b\n", "no numbers.*'note'"),
     ],
@@ -225,8 +225,8 @@ def test_imports_stay_light(tmp_path):
 import sys
 import sensorcast.reading.options
 assert "numpy" not in sys.modules
-from sensorcast.reading.table import read_table
-read_table({str(save(tmp_path, CSV))!r})
+from sensorcast.reading.panels import read_panel
+read_panel({str(save(tmp_path, CSV))!r})
 assert not {{"torch", "scipy", "h5py", "openpyxl", "numba", "pyarrow.parquet"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

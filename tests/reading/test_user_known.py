@@ -3,7 +3,7 @@ import pytest
 from user_tables import assert_holds, clean, known_from, long, read, save
 
 from sensorcast.errors import UserError
-from sensorcast.reading.table import name_key
+from sensorcast.reading.names import name_key
 
 FRAME = clean(600)
 LATEST = FRAME["2024-02-01 05:00":"2024-02-01 06:00"]
@@ -35,9 +35,9 @@ def test_the_known_step_settles_the_date_order(tmp_path):
     assert_holds(read(path, known_from(read(days))), days[:3])
 
 
-def test_columns_come_back_as_found():
-    latest = LATEST[["south", "north"]].rename(columns=str.upper).assign(new=1.0, Zürich=np.nan)
-    assert_holds(read(latest, KNOWN), latest)
+def test_series_come_as_the_run_spells_and_orders_them_and_new_ones_last():
+    latest = LATEST.assign(Zürich=np.nan, new=1.0)
+    assert_holds(read(latest[latest.columns[::-1]].rename(columns={"north": "NORTH"}), KNOWN), latest)
     assert name_key("  Hall   B ") == name_key("hall b") != name_key("hallb")
 
 

@@ -1,0 +1,238 @@
+"""From a sheet to a panel: its times, then the roles of its columns, then its values step by step."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from sensorcast.data.clock import DAY
+from sensorcast.data.panel import Panel, make_panel
+from sensorcast.data.schema import Schema, Variable
+from sensorcast.errors import UserError
+from sensorcast.reading.context import Reading
+from sensorcast.reading.expected import Expected
+from sensorcast.reading.ids import Ids, merge_case, read_ids
+from sensorcast.reading.inputs import read_changing, read_static
+from sensorcast.reading.limits import check_shape
+from sensorcast.reading.names import JOIN, count, is_whole_number, listing
+from sensorcast.reading.roles import Roles, find_roles, read_targets
+from sensorcast.reading.sheet import Sheet
+from sensorcast.reading.slots import Slots
+from sensorcast.reading.stamps import TICKS
+from sensorcast.reading.targets import (
+    Targets,
+    settle_values,
+    station_targets,
+    table_targets,
+    with_levels,
+    without_empty,
+)
+from sensorcast.reading.timeline import place_rows
+from sensorcast.reading.timing import read_times, time_columns
+
+_FEW_ROWS = 2000  # are read as quickly as they are skipped
+_SPARE_STEPS = 50  # are read beyond those wanted, since the last rows may have no target
+
+
+@dataclass(frozen=True)
+class TableReader:
+    sheet: Sheet
+    reading: Reading
+    name: str
+    plain: bool = False  # no levels, and no coordinates unasked
+
+    def read(self) -> Panel:
+        if not self.sheet.rows:
+            raise UserError("The table has no rows of data.")
+        timing = time_columns(self.sheet, self.reading)
+        expected = self.reading.expected
+        origin = expected.origin if expected else None
+        notes = list(self.reading.notes)
+        while True:
+            recent = self.sheet if expected is None else _last_rows(self.sheet, timing, expected, origin)
+            panel = self._read_rows(recent, timing)
+            if recent is self.sheet or origin is not None or expected is None:
+                return panel
+            # The origin comes after the last target value, which is known only now.
+            observed = np.flatnonzero(panel.observed.any(axis=(0, 2)))
+            if len(observed) and panel.steps - observed[-1] <= _SPARE_STEPS:
+                return panel
+            self.reading.notes = notes
+            if not len(observed):
+                return self._read_rows(self.sheet, timing)
+            origin = panel.times[observed[-1]]
+
+    def _read_rows(self, rows: Sheet, timing: list[int] | None) -> Panel:
+        reading = self.reading
+        sheet, stamps = read_times(rows, timing, reading)
+        sheet, roles = find_roles(sheet, stamps.wall, timing or [], reading, coordinates=not self.plain)
+        values, columns = read_targets(sheet, roles, reading)
+        ids = _ids(sheet, roles, values, reading)
+        if rows is not self.sheet and roles.keys and max(roles.keys) < len(self.sheet.names):
+            ids = self._with_skipped_ids(ids, roles.keys)
+        if not columns:
+            columns = _run_columns(ids, roles, sheet, reading)
+            values = np.full((sheet.rows, len(columns)), np.nan)
+        width = max(len(ids.names), 1) * len(columns)
+        check_shape(0, width)
+
+        timeline = place_rows(stamps, ids.codes if roles.keys else None, width, reading)
+        ids = merge_case(ids, timeline.positions, reading)
+        slots = Slots(timeline, ids.codes, max(len(ids.names), int(ids.codes.max()) + 1))
+        unfinished = timeline.unfinished(np.isfinite(values).any(axis=1)) if reading.options.resample == "sum" else []
+        if reading.options.resample == "sum" and sheet.files is not None:
+            values[_repeated_from_another_file(sheet, stamps.wall, ids, values)] = np.nan
+        spread = slots.spread(values).reshape(-1, slots.id_count, len(columns))[:, : max(len(ids.names), 1)]
+        targets = (station_targets if roles.stations else table_targets)(spread, ids.names, columns, reading)
+        targets = settle_values(targets, slots, reading)
+        if unfinished:
+            targets.values[unfinished] = np.nan
+            reading.note(f"Left out {count(len(unfinished), 'sum')} at the ends, where the rows cover part of a step.")
+        if not (reading.expected and reading.expected.future):
+            targets = without_empty(targets, reading)
+        if not self.plain:
+            targets = with_levels(targets, reading)
+
+        changing = [one for one in roles.inputs if one.variable.role != "static"]
+        inputs = dict(read_changing(sheet, one, ids, slots, targets, reading) for one in changing)
+        static = dict(read_static(sheet, one, ids, targets, reading) for one in roles.inputs if one not in changing)
+        _say_what_was_read(sheet, roles, ids, columns, targets, [*inputs, *static], reading)
+        whole_numbers = ids.whole_numbers if ids.names else sheet.numbered_columns
+        if reading.expected:
+            whole_numbers = reading.expected.schema.whole_number_ids
+        schema = Schema(
+            clock=timeline.clock,
+            targets=tuple(targets.variables),
+            inputs=tuple(inputs),
+            static=tuple(static),
+            sites=tuple(targets.sites),
+            holidays=reading.expected.schema.holidays if reading.expected else reading.options.holidays,
+            whole_number_ids=whole_numbers and all(map(is_whole_number, targets.members)),
+        )
+        return make_panel(
+            self.name,
+            schema,
+            timeline.times,
+            targets.values.transpose(1, 0, 2),
+            inputs={variable.name: array for variable, array in inputs.items()},
+            static={variable.name: array for variable, array in static.items()},
+        )
+
+    def _with_skipped_ids(self, ids: Ids, keys: list[int]) -> Ids:
+        """A series that was switched off before the last steps is still one that the data has."""
+        assert self.reading.expected
+        if set(_run_ids(self.reading.expected.schema, self.reading)) <= set(ids.names):
+            return ids
+        names = read_ids(self.sheet, keys, in_order=False).names
+        return ids.recoded(ids.names, list(dict.fromkeys(ids.names + names)))
+
+
+def _last_rows(sheet: Sheet, timing: list[int] | None, expected: Expected, origin: np.datetime64 | None) -> Sheet:
+    """The rows from a little before the steps that are wanted, if their times are typed and so are quick to compare."""
+    if timing is None or len(timing) > 1 or not expected.last_steps or sheet.rows < _FEW_ROWS:
+        return sheet
+    column = sheet.column(timing[0]) if timing else sheet.frame.index
+    if column.dtype.kind != "M":
+        return sheet
+    index = pd.DatetimeIndex(column, copy=False)
+    ticks = index.asi8
+    clock = expected.schema.clock
+    step = clock.seconds if clock.seconds < DAY else clock.seconds * 3 // 2  # business days and months vary
+    reach = step * (expected.last_steps + (_SPARE_STEPS if origin is None else 0) + 2)
+    if clock.zone or index.tz:
+        reach += DAY  # the run's times and these may be told in different zones
+    end = int(ticks.max()) // TICKS[index.unit]
+    if origin is not None:
+        end = min(end, int(origin.astype("datetime64[s]").astype(np.int64)))
+    start = max((end - reach) * TICKS[index.unit], pd.NaT.value + 1)
+    rows = np.flatnonzero(ticks >= start)
+    # Rows that crowd at the end may be a mistyped year, which only the rows before them show.
+    if 2 * len(rows) > sheet.rows or ticks[rows].min() // TICKS[index.unit] > end - reach // 2:
+        return sheet
+    return sheet.take(slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] + 1 == len(rows) else rows)
+
+
+def _run_ids(schema: Schema, reading: Reading) -> list[str]:
+    """What a long table calls the run's sites or series."""
+    if schema.sites:
+        return list(schema.sites)
+    if "+" not in (reading.hints.value_column or ""):
+        return schema.series
+    return list(dict.fromkeys(one.name.removesuffix(f"{JOIN}{one.quantity}") for one in schema.targets))
+
+
+def _ids(sheet: Sheet, roles: Roles, values: np.ndarray, reading: Reading) -> Ids:
+    """A wide table has no ids, and each of its rows names nothing."""
+    if roles.keys:
+        ids = read_ids(sheet, roles.keys, in_order=not reading.expected)
+        nameless = np.flatnonzero(ids.codes == len(ids.names))
+        if len(lost := nameless[np.isfinite(values[nameless]).any(axis=1)]):
+            columns = listing([sheet.names[at] for at in roles.keys])
+            raise UserError(f"{sheet.place(lost[0])} names no series in {columns}. Fill it in or remove it.")
+        if ids.names:
+            return ids
+    rows = np.zeros(sheet.rows, np.int64)
+    if not reading.expected:
+        return Ids(rows, [])
+    schema = reading.expected.schema
+    names = _run_ids(schema, reading)
+    if schema.sites and reading.expected.future:
+        return Ids(rows + len(names), names)
+    if len(names) == 1 and (schema.sites or (reading.hints.series_column and roles.chosen)):
+        return Ids(rows, names)  # the run has only one, so the table need not name it
+    if schema.sites:
+        if not reading.hints.station_column:
+            raise UserError(
+                "This run forecasts weather stations. Give their files, "
+                f"or a table with the columns STATION, DATE, {', '.join(schema.series)}."
+            )
+        raise UserError("This run forecasts several stations. Name the column of stations with --station-column.")
+    return Ids(rows, [])
+
+
+def _run_columns(ids: Ids, roles: Roles, sheet: Sheet, reading: Reading) -> list[str]:
+    """The value columns that a table of the run's known inputs does without."""
+    assert reading.expected
+    schema = reading.expected.schema
+    if not reading.expected.future:
+        others = [sheet.names[at] for at in roles.free]
+        raise UserError(f"Found no numbers to forecast{' in ' + listing(others) if others else ''}.")
+    if schema.sites or not ids.names:
+        return schema.series
+    return list(dict.fromkeys(target.quantity or "value" for target in schema.targets))
+
+
+def _repeated_from_another_file(sheet: Sheet, wall: np.ndarray, ids: Ids, values: np.ndarray) -> np.ndarray:
+    """The rows that an earlier file has too. Where exports overlap, a sum would count them twice."""
+    rows = pd.DataFrame(values).assign(time=wall, id=ids.codes, file=sheet.files)
+    alike = list(rows.columns[:-1])
+    return (rows.groupby(alike, dropna=False)["file"].transform("min") != rows["file"]).to_numpy()
+
+
+def _say_what_was_read(
+    sheet: Sheet, roles: Roles, ids: Ids, columns: list[str], targets: Targets, inputs: list[Variable], reading: Reading
+) -> None:
+    keys = [sheet.names[at] for at in roles.keys]
+    if keys:
+        reading.settle(**{"station_column" if roles.stations else "series_column": keys}, value_column=columns)
+    if roles.stations:
+        named = f", named by {listing(keys)}," if keys else ""
+        reading.note(f"{count(len(targets.sites), 'station')}{named} with the variables {listing(columns, 20)}.")
+    elif keys:
+        series = f"{len(targets.variables):,} series"
+        reading.note(f"A long table of {series}, named by {listing(keys)}, with values in {listing(columns, 20)}.")
+    else:
+        reading.note(f"A wide table of {len(targets.variables):,} series: {listing(targets.members)}.")
+    if keys and not reading.expected:
+        rows = np.bincount(ids.codes)[: len(ids.names)]
+        if rare := [ids.names[at] for at in np.flatnonzero((rows < 3) & (10 * rows < rows.max()))]:
+            reading.note(f"These names have only a row or two, and may be misspelt: {listing(rare)}.")
+    for role in ("known", "past", "static"):
+        if described := [_input_in_words(variable) for variable in inputs if variable.role == role]:
+            reading.note(f"{role.title()} inputs: {', '.join(described)}.")
+    if reading.options.resample:
+        reading.note(f"Each step holds the {reading.options.resample} of its rows.")
+
+
+def _input_in_words(variable: Variable) -> str:
+    return repr(variable.name) + (f" ({len(variable.categories):,} categories)" if variable.categories else "")
