@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.csv
 from harness import in_fresh_process, memory_mb, print_table, timed
 
-from sensorcast.reading.table import read_table
+from sensorcast.reading.panels import read_panel
 
 CELLS = (1_000_000, 10_000_000)  # of the file, so a long one holds a third as many values
 SERIES = 100
-READERS = {"sensorcast": read_table, "pandas": lambda path: pd.read_csv(path, parse_dates=["time"])}
+READERS = {"sensorcast": read_panel, "pandas": lambda path: pd.read_csv(path, parse_dates=["time"])}
 
 
 def write(path: Path, layout: str, cells: int) -> None:

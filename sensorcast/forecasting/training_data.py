@@ -9,10 +9,12 @@ import numpy as np
 
 from sensorcast.data.panel import Panel, make_panel
 from sensorcast.datasets.opening import Selection
+from sensorcast.datasets.stations.frame import long_frame
 from sensorcast.errors import UserError
 from sensorcast.forecasting.times import as_time
 from sensorcast.reading.options import NO_OPTIONS, ReadOptions, read_options
 from sensorcast.reading.panels import read_panel
+from sensorcast.reading.writing import as_table
 from sensorcast.runs import names
 
 
@@ -45,20 +47,9 @@ def read_training_data(
     if path and until is None:
         keys = {"DATASET.PARAM.path": str(path), "DATASET.PARAM.read": _with_full_paths(reading)}
         return TrainingData(panel, notes, options, files, keys, {})
-    table, table_options = as_table(panel)
-    keys = {"DATASET.PARAM.path": names.TABLE, "DATASET.PARAM.read": table_options}
+    table = as_table(panel) if panel.positions is None else long_frame(panel)  # weather stations lie year by year
+    keys = {"DATASET.PARAM.path": names.TABLE, "DATASET.PARAM.read": {}}
     return TrainingData(panel, notes, options, files, keys, {names.TABLE: table.to_parquet})
-
-
-def as_table(panel: Panel) -> tuple[Any, dict[str, Any]]:
-    import pandas as pd
-
-    from sensorcast.datasets.stations.frame import long_frame
-
-    if panel.schema.sites:
-        return long_frame(panel), {}
-    clean = {"freq": panel.clock.freq, "timezone": panel.clock.zone, "keep_outliers": True}
-    return pd.DataFrame(panel.values[0], panel.clock.index(panel.times), panel.series), clean
 
 
 def _with_full_paths(reading: Mapping[str, Any]) -> dict[str, Any]:

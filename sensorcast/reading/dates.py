@@ -10,8 +10,9 @@ from functools import lru_cache
 
 import numpy as np
 
+from sensorcast.data.clock import HOUR
+
 NONE = int(np.iinfo(np.int64).min)  # no time, or no offset; NumPy shows it as NaT
-HOUR = 3600
 ORDERS = ("dmy", "mdy", "ymd")
 Day = tuple[int, int, int]  # year, month and day. A year under 100 was written with two digits
 

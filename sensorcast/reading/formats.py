@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -106,7 +107,11 @@ def _read_parquet(stream: IO[bytes], label: str, reading: Reading, wanted: NameT
     if nested:
         reading.note(f"Left out the columns that hold lists or records: {listing(nested)}.")
     flat = [name for name in file.schema_arrow.names if name not in nested and (wanted is None or wanted(name))]
-    return from_frame(arrow_to_pandas(file.read(flat if nested or wanted else None)), label)
+    frame = arrow_to_pandas(file.read(flat if nested or wanted else None))
+    frame.attrs = {}  # pandas would copy them at every step
+    sheet = from_frame(frame, label)
+    sheet.attributes = json.loads((file.metadata.metadata or {}).get(b"PANDAS_ATTRS", "{}"))
+    return sheet
 
 
 def _read_hdf(stream: IO[bytes], label: str, reading: Reading) -> Sheet:

@@ -1,27 +1,18 @@
 """A user's own data, whether a table or weather stations."""
 
-import dataclasses
 import hashlib
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from sensorcast.data.panel import Panel, table_panel
+from sensorcast.data.panel import Panel
 from sensorcast.datasets import stations
 from sensorcast.datasets.catalogue import data_dir
 from sensorcast.datasets.stations.frame import file_stations
 from sensorcast.datasets.stations.selection import EVERY_STATION, Selection
 from sensorcast.errors import UserError
-from sensorcast.reading.options import ReadOptions
-from sensorcast.reading.table import Table, read_table
 
 STORE_FROM_BYTES = 2**28  # a larger folder of stations is streamed into a store under the data folder
-
-
-def selection_in(settings: Mapping[str, Any]) -> Selection:
-    return Selection(*(settings.get(f"DATASET.PARAM.{key}") for key in ("stations", "count", "box")))
 
 
 def require_no_selection(name: str, selection: Selection) -> None:
@@ -41,14 +32,3 @@ def own_stations(source: Path | pd.DataFrame, selection: Selection = EVERY_STATI
     if found is not None:
         require_no_selection(found.name, selection)
     return found
-
-
-def read_own(
-    source: Path | pd.DataFrame, options: ReadOptions, selection: Selection, name: str
-) -> tuple[Panel, Table | None]:
-    """A file that comes with reading options is a table, whatever its columns are called."""
-    if options == ReadOptions() and (found := own_stations(source, selection)):
-        return dataclasses.replace(found, name=name), None
-    require_no_selection(name, selection)
-    table = read_table(source, options)
-    return table_panel(name, table.values, table.times, table.clock, table.series), table

@@ -17,12 +17,13 @@ from sensorcast.reading.context import Reading
 from sensorcast.reading.expected import Expected
 from sensorcast.reading.finding import expand, find_files
 from sensorcast.reading.formats import as_pandas, load_sheets
-from sensorcast.reading.names import count, listing
+from sensorcast.reading.names import count, listing, respell
 from sensorcast.reading.options import NO_OPTIONS, ReadOptions
 from sensorcast.reading.sheet import FRAME_LABEL, Sheet, from_frame
 from sensorcast.reading.stacking import stack
 from sensorcast.reading.tables import TableReader
 from sensorcast.reading.timing import time_columns
+from sensorcast.reading.writing import from_sheet
 
 __all__ = ["Expected", "ReadResult", "read_panel", "require_no_selection", "selection_in"]
 
@@ -44,6 +45,7 @@ def read_panel(
     *,
     selection: Selection = EVERY_STATION,
     expected: Expected | None = None,
+    until: pd.Timestamp | None = None,
     levels: bool = True,
 ) -> ReadResult:
     """Read a user's data, whether a table or weather stations.
@@ -55,6 +57,7 @@ def read_panel(
         selection: Which weather stations to take.
         expected: What a run knows. The panel is then on the run's clock, and holds those of its series or sites that
             the data has, as the run spells and orders them, and after them any new ones. Absent inputs are left out.
+        until: A table's rows from this time on are dropped before anything is judged. With no zone, it is local time.
         levels: False keeps large readings as they are and takes no coordinates unasked, as runs of format 1 did.
     """
     parts = list(source) if isinstance(source, list | tuple) else [source]
@@ -71,7 +74,9 @@ def read_panel(
         sheets, files = _load_files(paths, reading) if paths else ([], [])
         labels = [FRAME_LABEL] if len(parts) == 1 else [f"DataFrame {at + 1}" for at in range(len(frames))]
         sheets += map(from_frame, frames, labels)
-        panel = TableReader(stack(sheets, reading), reading, name, plain=not levels).read()
+        is_lone_file = len(sheets) == len(files) == 1 and not expected and options == NO_OPTIONS
+        panel = from_sheet(sheets[0], name) if is_lone_file else None
+        panel = panel or TableReader(stack(sheets, reading), reading, name, until, plain=not levels).read()
     if options.graph and not expected:
         panel = _with_graph(panel, Path(options.graph).expanduser(), reading)
         files.append(Path(options.graph).expanduser())
@@ -104,6 +109,11 @@ def _weather_stations(
     panel = own_stations((paths or frames)[0], selection)
     if panel is None:
         return None
+    if schema and len(schema.sites) == 1 and not frames and list(panel.schema.sites) == [panel.name]:
+        sites = list(schema.sites)  # a lone file's station is named after the file, which may be called anything
+    else:
+        sites = respell(list(panel.schema.sites), schema.sites if schema else ())
+    panel = replace(panel, schema=replace(panel.schema, sites=tuple(sites)))
     first, last = (str(time)[:10] for time in panel.times[[0, -1]])
     reading.note(f"{count(len(panel.schema.sites), 'weather station')}, hourly from {first} to {last}.")
     holidays = schema.holidays if schema else options.holidays

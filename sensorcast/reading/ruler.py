@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sensorcast.data.clock import DAY, Clock
+from sensorcast.data.clock import DAY, HOUR, Clock
 from sensorcast.errors import UserError
 from sensorcast.reading import steps
 from sensorcast.reading.columns import commonest, sorted_distinct
-from sensorcast.reading.dates import HOUR
 from sensorcast.reading.steps import MONTH, WEEK
 
 _FIRST_DAY = np.datetime64(0, "D")

@@ -35,6 +35,7 @@ class Sheet:
     delimiter: str | None = None  # None unless the cells came from text
     sample: list[str] = field(default_factory=list)  # numbers as the text had them, which may show the decimal mark
     numbered_columns: bool = False  # the names were whole numbers, not text
+    attributes: dict[str, Any] = field(default_factory=dict)  # the `DataFrame.attrs` that a Parquet file keeps
     options: ReadOptions = NO_OPTIONS  # for `numbers` and `times`
 
     @property

@@ -4,10 +4,9 @@ import re
 
 import numpy as np
 
-from sensorcast.data.clock import DAY
+from sensorcast.data.clock import DAY, HOUR
 from sensorcast.errors import UserError
 from sensorcast.reading.columns import commonest
-from sensorcast.reading.dates import HOUR
 from sensorcast.reading.names import count
 
 WEEK = 7 * DAY

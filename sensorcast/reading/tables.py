@@ -27,7 +27,7 @@ from sensorcast.reading.targets import (
     with_levels,
     without_empty,
 )
-from sensorcast.reading.timeline import place_rows
+from sensorcast.reading.timeline import place_rows, rows_before
 from sensorcast.reading.timing import read_times, time_columns
 
 _FEW_ROWS = 2000  # are read as quickly as they are skipped
@@ -39,6 +39,7 @@ class TableReader:
     sheet: Sheet
     reading: Reading
     name: str
+    until: pd.Timestamp | None = None
     plain: bool = False  # no levels, and no coordinates unasked
 
     def read(self) -> Panel:
@@ -65,6 +66,10 @@ class TableReader:
     def _read_rows(self, rows: Sheet, timing: list[int] | None) -> Panel:
         reading = self.reading
         sheet, stamps = read_times(rows, timing, reading)
+        if self.until is not None:
+            earlier = rows_before(stamps, self.until, reading)
+            sheet = sheet.take(earlier)
+            stamps = stamps.take(earlier)
         sheet, roles = find_roles(sheet, stamps.wall, timing or [], reading, coordinates=not self.plain)
         values, columns = read_targets(sheet, roles, reading)
         ids = _ids(sheet, roles, values, reading)

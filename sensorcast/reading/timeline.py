@@ -8,11 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from sensorcast.data.clock import DAY, Clock
+from sensorcast.data.clock import DAY, HOUR, Clock
 from sensorcast.errors import UserError
 from sensorcast.reading.columns import commonest, sorted_distinct
 from sensorcast.reading.context import Reading
-from sensorcast.reading.dates import HOUR
 from sensorcast.reading.limits import check_shape
 from sensorcast.reading.names import count
 from sensorcast.reading.ruler import Ruler, infer_freq, shortest_common
@@ -89,6 +88,20 @@ def place_rows(stamps: Stamps, ids: np.ndarray | None, width: int, reading: Read
         margins = np.stack([moments - ruler.start(numbers), ruler.start(numbers + 1) - moments], axis=1)[codes]
     grid = to_instants(grid, calendar_zone) if calendar_zone else grid
     return Timeline(clock, grid.astype("datetime64[s]"), positions, margins)
+
+
+def rows_before(stamps: Stamps, until: pd.Timestamp, reading: Reading) -> np.ndarray:
+    """Which rows come before `until`, which is local time unless it has a zone."""
+    stamps, zone = _in_one_zone(stamps, reading)
+    times = stamps.wall
+    if until.tz and stamps.offsets is not None:
+        times = times - stamps.offsets
+    elif until.tz:
+        until = (until.tz_convert(zone) if zone else until).tz_localize(None)
+    earlier = times < until.timestamp()
+    if not earlier.any():
+        raise UserError(f"The data has no values before {until}. Choose a later time.")
+    return earlier
 
 
 def _distinct_times(times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -5,11 +5,11 @@ import re
 import numpy as np
 import pandas as pd
 
-from sensorcast.data.clock import DAY, Clock
+from sensorcast.data.clock import DAY, HOUR, Clock
 from sensorcast.errors import UserError
 from sensorcast.reading.columns import TEXT_KINDS, distinct_text, spread_sample
 from sensorcast.reading.context import Reading
-from sensorcast.reading.dates import HOUR, NONE, is_date, time_of_day
+from sensorcast.reading.dates import NONE, is_date, time_of_day
 from sensorcast.reading.header import NUMBER, kind
 from sensorcast.reading.names import count, listing, name_key, suggests_time, words
 from sensorcast.reading.numbers import loose_numbers

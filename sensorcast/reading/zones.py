@@ -7,10 +7,11 @@ from zoneinfo import ZoneInfo, available_timezones
 import numpy as np
 import pandas as pd
 
+from sensorcast.data.clock import HOUR
 from sensorcast.errors import UserError, unknown
 from sensorcast.reading.columns import commonest
 from sensorcast.reading.context import Reading
-from sensorcast.reading.dates import HOUR, NONE
+from sensorcast.reading.dates import NONE
 from sensorcast.reading.stamps import Stamps, show
 
 _EARLIEST, _LATEST = np.array(["1000", "9000"], "datetime64[s]").view(np.int64)
