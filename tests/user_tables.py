@@ -50,7 +50,8 @@ def known_from(table, **more):
 def assert_holds(table, frame):
     assert table.series == list(frame.columns)
     np.testing.assert_array_equal(table.times, frame.index.to_numpy("datetime64[s]"))
-    np.testing.assert_array_equal(table.panel.values[0], (frame.to_numpy(float) - table.schema.levels).astype(np.float32))
+    stored = (frame.to_numpy(float) - table.schema.levels).astype(np.float32)
+    np.testing.assert_array_equal(table.panel.values[0], stored)
     assert (table.panel.values.dtype, table.times.dtype) == (np.float32, "datetime64[s]")
 
 
