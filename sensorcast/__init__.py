@@ -11,12 +11,14 @@ if TYPE_CHECKING:
     from sensorcast.forecasting.forecaster import load as load
     from sensorcast.forecasting.forecaster import predict as predict
     from sensorcast.forecasting.forecaster import save as save
+    from sensorcast.forecasting.updating import update as update
 
 _HOMES = {
     "Forecaster": "forecasting.forecaster",
     "fit": "forecasting.fitting",
     "load": "forecasting.forecaster",
     "predict": "forecasting.forecaster",
+    "update": "forecasting.updating",
     "save": "forecasting.forecaster",
 }
 __all__ = ["UserError", *_HOMES]

@@ -23,6 +23,7 @@ def fit_options(args: Namespace) -> dict[str, Any]:
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="RUN")
     parser.add_argument("--model", help="STID, STID+, TSSM, TSSM+ or any model of `compare` (default: by the data)")
+    parser.add_argument("--with", dest="with_", metavar="MODEL", help="blend in a second model, such as Chronos2")
     parser.add_argument("--until", metavar="TIME", help="ignore the data from this time on")
     add_fit_options(parser)
 
@@ -30,4 +31,4 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from sensorcast.forecasting.fitting import fit
 
-    fit(args.data, args.horizon, args.out, model=args.model, until=args.until, **fit_options(args))
+    fit(args.data, args.horizon, args.out, model=args.model, with_=args.with_, until=args.until, **fit_options(args))

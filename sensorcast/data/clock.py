@@ -86,3 +86,10 @@ class Clock:
             local = times.tz_localize(self.zone, ambiguous=np.ones(len(times), bool), nonexistent="shift_forward")
             times = local.tz_convert(None)
         return times.to_numpy().astype("datetime64[s]")
+
+    def between(self, first: np.datetime64, last: np.datetime64) -> np.ndarray:
+        """The steps from `first`, which is one, up to `last`."""
+        steps = int((last - first).astype("timedelta64[s]").astype(np.int64)) // self.seconds
+        spare = 2 + steps // 10  # months vary in length
+        times = self.around(first, 1, steps + spare)
+        return times[times <= last]

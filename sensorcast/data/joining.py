@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sensorcast.data.panel import Panel
+from sensorcast.data.panel import Panel, make_panel
 from sensorcast.data.schema import Schema
 
 
@@ -114,3 +114,23 @@ def joined_static(layers: Sequence[Layer], schema: Schema) -> Mapping[str, np.nd
                 values = np.where(np.isnan(values), layer.static(variable.name), values)
         found[variable.name] = values
     return found
+
+
+def joined_panel(panels: Sequence[Panel], schema: Schema, filled: bool) -> Panel:
+    """Every step from the first of `panels` to the last, for the sites and series of `schema`. No value is lost."""
+    first = min(panel.times[0] for panel in panels)
+    last = max(panel.times[-1] for panel in panels)
+    times = schema.clock.between(first, last)
+    layers = [Layer(panel, schema, times) for panel in panels]
+    shape = (max(len(schema.sites), 1), len(times), len(schema.series))
+    values = joined_values(layers, shape, filled, keep_gaps=False) + schema.levels
+    inputs = joined_inputs(layers, schema, len(times))
+    return make_panel(
+        panels[0].name,
+        schema,
+        times,
+        values,
+        inputs=inputs,
+        static=joined_static(layers, schema),
+        graph=panels[0].graph,
+    )

@@ -65,3 +65,11 @@ def first_negative(panel: Panel) -> np.ndarray:
         series = np.flatnonzero(negative.any(axis=0))
         found[site, series] = seconds[negative[:, series].argmax(axis=0)]
     return found
+
+
+def padded(table: np.ndarray, shape: tuple[int, ...], filler: int) -> np.ndarray:
+    """`table`, cut or filled to `shape`."""
+    whole = np.full(shape, filler, table.dtype)
+    rows, columns = np.minimum(shape, table.shape)
+    whole[:rows, :columns] = table[:rows, :columns]
+    return whole

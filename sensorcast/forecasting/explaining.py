@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from torch import Tensor
 
 from sensorcast.data.batches import Batches
 from sensorcast.data.panel import Panel
@@ -45,7 +46,7 @@ def _without_holidays(situation: Situation) -> Batches:
     return batches
 
 
-def effects(member: Member, situation: Situation) -> dict[str, np.ndarray]:
+def effects(member: Member, situation: Situation) -> dict[str, Tensor]:
     """By column name, (site, lead, series) in the data's units. An input that the model does not read moves nothing."""
     schema = situation.schema
     variants: dict[str, Callable[[], Batches]] = {
@@ -61,6 +62,6 @@ def effects(member: Member, situation: Situation) -> dict[str, np.ndarray]:
     origin = np.full(len(site), situation.step)
     whole = member.forecast(situation, situation.batches, site, origin).prediction
     return {
-        f"{EFFECT}{name}": (whole - member.forecast(situation, variant(), site, origin).prediction).numpy()
+        f"{EFFECT}{name}": whole - member.forecast(situation, variant(), site, origin).prediction
         for name, variant in variants.items()
     }

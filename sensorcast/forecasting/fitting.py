@@ -4,7 +4,6 @@ import dataclasses
 import logging
 import tempfile
 from collections.abc import Mapping
-from contextlib import nullcontext
 from pathlib import Path
 from pprint import pformat
 from typing import Any
@@ -12,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from sensorcast.config import Config
-from sensorcast.config.code import as_json
+from sensorcast.config.code import as_json, is_ours
 from sensorcast.config.loading import without_defaults
-from sensorcast.config.schema import nested, plain
-from sensorcast.data.panel import Panel
+from sensorcast.config.schema import RECIPE_KEYS, nested, plain
 from sensorcast.data.shape import Shape
 from sensorcast.data.task import Task
 from sensorcast.errors import UserError
 from sensorcast.forecasting.forecaster import Forecaster
+from sensorcast.forecasting.partner import Fitted, blend_errors, held_out_pairs, partner_weight
 from sensorcast.forecasting.planning import plan
 from sensorcast.forecasting.training_data import TrainingData, read_training_data
 from sensorcast.forecasting.verdict import beside_references, say_verdict
@@ -31,11 +30,11 @@ from sensorcast.runners.progress import single_bar
 from sensorcast.runners.refit import trained_further, wall_date
 from sensorcast.runs import Run, is_run, names
 from sensorcast.runs.claiming import locked
-from sensorcast.runs.history import history_parts, most_steps
+from sensorcast.runs.history import first_step_kept, history_parts
+from sensorcast.runs.nested import as_part
 
 log = logging.getLogger("sensorcast")
 REFIT_RATE = 0.5  # of the config's learning rate
-OLDER_HISTORY_BYTES = 2**26  # beyond what forecasts read, the run keeps this much of the data for `update`
 
 
 def fit(
@@ -44,6 +43,7 @@ def fit(
     out: str | Path | None = None,
     *,
     model: Any = None,
+    with_: Any = None,
     settings: Mapping[str, Any] | None = None,
     gpus: str | None = None,
     until: Any = None,
@@ -56,6 +56,7 @@ def fit(
         horizon: How many steps to forecast.
         out: The folder for the run. Without it, the run lives in the forecaster until it is saved.
         model: Any name that `compare` takes. By default it is STID+, or TSSM+ for weather stations.
+        with_: A second model, such as "Chronos2", whose forecasts are blended in by their held-out errors.
         settings: Config keys to change, as for `--set`.
         gpus: A CUDA device such as "0", or "cpu".
         until: A time from which on the data is ignored.
@@ -69,62 +70,113 @@ def fit(
     source = read_training_data(data, reading, settings, until)
     for note in source.notes:
         log.info("%s", note)
-    config, shape = plan(source.panel, horizon, model, source.config_keys | settings)
-    task = Task(config, source.panel)
+    panel = source.panel
+    config, shape = plan(panel, horizon, model, source.config_keys | settings)
+    task = Task(config, panel)
     _announce(task)
 
+    second = (
+        None if with_ is None else Task(plan(panel, horizon, with_, source.config_keys | _shared(settings))[0], panel)
+    )
     folder = Path(out).expanduser() if out else None
     if folder and is_run(folder) and Run.open(folder).has(names.UPDATED):
         raise UserError(
             f"{folder} has been updated with newer rows, which fitting again would lose. Choose another --out."
         )
-    with nullcontext(folder) if folder else tempfile.TemporaryDirectory(prefix="sensorcast-") as place:
-        run = _fit_in(Path(place), source, task, shape, gpus)
-    forecaster = Forecaster(run, config.MODEL.ARCH)
-    if part := run.read(names.FITTED)["part"]:
-        say_verdict(forecaster.scores, source.panel.schema, part)
+    if second:
+        launch.make_job(second.config, "cpu", panel)  # a model that cannot be built is refused before any training
+    with tempfile.TemporaryDirectory(prefix="sensorcast-") as scratch, single_bar(_most_steps(task, second)):
+        folder = folder or Path(scratch, "run")
+        own = _trained(folder, task, gpus)
+        partner = second and _trained(Path(scratch, "partner"), second, gpus)
+        with locked(folder):
+            own.run.write(_fit_parts(source, own, partner, shape, gpus), remove=[] if partner else [names.PARTNER])
+        archs = [one.MODEL.ARCH for one in (config, *([second.config] if second else []))]
+        forecaster = Forecaster(Run.load(folder), next((arch for arch in archs if not is_ours(as_json(arch))), None))
+    if partner:
+        log.info(
+            "%s has %.0f%% of the weight in the blend.", partner.run.facts["name"], 100 * forecaster.partner_weight
+        )
+    if part := _scored_part(task):
+        say_verdict(forecaster.scores, panel.schema, part)
     else:
         log.warning("The data is too short to hold any out, so the forecast has no score. Treat it with care.")
     return forecaster
 
 
-def _fit_in(folder: Path, source: TrainingData, task: Task, shape: Shape, gpus: str | None) -> Run:
-    config, panel = task.config, task.panel
-    held_out = task.split.held_out
-    part = (config.EVAL.SPLITS or held_out or [None])[-1]
-    refit_share = config.TRAIN.REFIT if held_out else None
-    steps_each = config.TRAIN.STEPS_PER_EPOCH
-    with single_bar(steps_each and round(steps_each * config.TRAIN.NUM_EPOCHS * (1 + (refit_share or 0)))):
-        launch.train(config, folder, gpus, panel)
-        with locked(folder):
-            run = Run.open(folder)
-            errors = beside_references(run, config, panel, shape, part) if part else None
-            fitted = {
-                "reading": dataclasses.asdict(source.options),
-                "files": [str(file.absolute()) for file in source.files],
-                "last_time": str(panel.times[panel.end - 1]),
-                "part": part,
-                "scores": errors.astype(object).where(errors.notna(), None).to_dict() if errors is not None else {},
-            }
-            parts = {names.FITTED: fitted, names.CONFIG: _config_text(config), **source.copy}
-            parts |= history_parts(panel, _first_step_kept(run, panel), task.framing.filled)
-            if refit_share and not run.intact(names.REFITTED):
-                parts |= _refitted(run, task, refit_share, gpus)
-            run.write(parts)
-    return Run.load(folder)
+def _shared(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that hold for a partner too: those of the data, the split and the seed, but not of the model."""
+    shared = {
+        key: value for key, value in settings.items() if key.startswith(("DATASET.", "SCALER.", "METRICS.", "ENV."))
+    }
+    return {key: value for key, value in shared.items() if key not in RECIPE_KEYS}
 
 
-def _first_step_kept(run: Run, panel: Panel) -> int:
-    needed = len(run.read(names.HISTORY_TIMES))
-    return max(0, panel.steps - max(needed, most_steps(panel, OLDER_HISTORY_BYTES)))
+def _scored_part(task: Task) -> str | None:
+    """The held-out period whose errors are shown."""
+    parts = task.config.EVAL.SPLITS or task.split.held_out
+    return parts[-1] if parts else None
 
 
-def _refitted(run: Run, task: Task, share: float, gpus: str | None) -> dict[str, Any]:
+def _refit_share(task: Task) -> float:
+    return (task.config.TRAIN.REFIT or 0.0) if task.split.held_out else 0.0
+
+
+def _most_steps(*tasks: Task | None) -> int:
+    return round(sum(_steps_each(one) * one.config.TRAIN.NUM_EPOCHS * (1 + _refit_share(one)) for one in tasks if one))
+
+
+def _steps_each(task: Task) -> float:
+    """In an epoch."""
+    return task.config.TRAIN.STEPS_PER_EPOCH or len(task.index("train")) / task.config.TRAIN.DATA.BATCH_SIZE
+
+
+def _trained(folder: Path, task: Task, gpus: str | None) -> Fitted:
+    """Train, score, and then learn from every row. Whatever `folder` has finished already is not done again."""
+    launch.train(task.config, folder, gpus, task.panel)
+    with locked(folder):
+        run = Run.open(folder)
+        if _refit_share(task) and not run.intact(names.REFITTED):
+            run.write(_refitted(run, task, gpus))
+    return Fitted(run, task)
+
+
+def _fit_parts(
+    source: TrainingData, own: Fitted, partner: Fitted | None, shape: Shape, gpus: str | None
+) -> dict[str, Any]:
+    """What `fit` adds to a trained run."""
+    panel, part = source.panel, _scored_part(own.task)
+    fitted: dict[str, Any] = {
+        "reading": dataclasses.asdict(source.options),
+        "last_time": str(panel.times[panel.end - 1]),
+        "part": part,
+        "scores": {},
+    }
+    parts = {names.FITTED: fitted, names.CONFIG: _config_text(own.task.config), **source.copy}
+    needed = max(len(one.run.read(names.HISTORY_TIMES)) for one in (own, partner) if one)
+    parts |= history_parts(panel, first_step_kept(panel, needed), own.task.framing.filled)
+    if partner:
+        pairs = {one: held_out_pairs(own, partner, one, gpus) for one in own.task.split.held_out}
+        parts[names.PARTNER] = as_part(partner.run)
+        fitted["partner_weight"] = partner_weight([pair for some in pairs.values() for pair in some])
+    if part and partner:  # it is scored at the weight that validation alone gives
+        name = f"{own.run.facts['name']} with {partner.run.facts['name']}"
+        totals = blend_errors(pairs[part], partner_weight(pairs["val"]))
+        errors = beside_references(name, *totals, partner.task.config, panel, shape, part)
+    elif part:
+        sums = own.run.read(names.errors(part))
+        totals = sums["absolute"].sum(0), sums["count"].sum(0)
+        errors = beside_references(own.run.facts["name"], *totals, own.task.config, panel, shape, part)
+    if part:
+        fitted["scores"] = errors.astype(object).where(errors.notna(), None).to_dict()
+    return parts
+
+
+def _refitted(run: Run, task: Task, gpus: str | None) -> dict[str, Any]:
     """The weights that `predict` uses, and a calibration from all the errors of those that were scored."""
     config, panel = task.config, task.panel
     checkpoint = run.read(run.facts["checkpoint"])
-    steps_each = config.TRAIN.STEPS_PER_EPOCH or len(task.index("train")) / config.TRAIN.DATA.BATCH_SIZE
-    steps = round(share * checkpoint["epoch"] * steps_each)
+    steps = round(_refit_share(task) * checkpoint["epoch"] * _steps_each(task))
     weights = checkpoint["model_state_dict"]
     parts = {names.REFITTED: trained_further(run, config, panel, weights, steps, REFIT_RATE, gpus)}
     if run.facts["quantiles"] and len(task.split.held_out) > 1:

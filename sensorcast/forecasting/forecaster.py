@@ -7,18 +7,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 
+from sensorcast.config.code import is_ours
 from sensorcast.data.opening_hours import closed_slots
 from sensorcast.errors import UserError
 from sensorcast.forecasting import checks
+from sensorcast.forecasting.blending import blended, like_own
 from sensorcast.forecasting.chances import chance_columns, quantile_levels, thresholds
 from sensorcast.forecasting.explaining import effects
 from sensorcast.forecasting.long_table import in_data_units, long_table
-from sensorcast.forecasting.member import Member
+from sensorcast.forecasting.member import Member, Outlook
 from sensorcast.forecasting.new_rows import NewRows
 from sensorcast.forecasting.situation import Situation
 from sensorcast.runs import Run, names
 from sensorcast.runs.history import read_history
+from sensorcast.runs.nested import partner_of
 
 
 class Forecaster:
@@ -26,13 +30,19 @@ class Forecaster:
 
     def __init__(self, run: Run, arch: Any = None) -> None:
         self.run = run
-        self.member = Member(run, arch)
+        self.arch = arch
+        second = partner_of(run)
+        arch_is_partners = second is not None and not is_ours(second.config.MODEL.ARCH)
+        self.member = Member(run, None if arch_is_partners else arch)
+        self.partner = second and Member(second, arch if arch_is_partners else None, outer=run)
+        self.partner_weight: float = run.get(names.FITTED, {}).get("partner_weight", 0.0)
+        self.steps_wanted = max(member.steps_wanted for member in (self.member, self.partner) if member)
         self.model = self.member.model
         self.history = read_history(run)
         self.new_rows = NewRows(run, self.history)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.run, self.member.arch)
+        return type(self), (self.run, self.arch)
 
     def __repr__(self) -> str:
         facts, horizon = self.run.facts, self.run.framing.output_len
@@ -51,7 +61,7 @@ class Forecaster:
 
     def situation(self, data: Any, future: Any, origin: Any, reading: Mapping[str, Any]) -> Situation:
         """All that is known at the origin. The arguments are `predict`'s."""
-        sources = self.new_rows.sources(data, future, origin, reading, self.member.steps_wanted)
+        sources = self.new_rows.sources(data, future, origin, reading, self.steps_wanted)
         situation = self.member.situation(sources, self.member.schema_for(sources))
         checks.require_lookback(situation)
         return situation
@@ -94,7 +104,7 @@ class Forecaster:
         checks.require_known_inputs(situation, wanted)
         checks.note_absent_past(situation)
 
-        outlook = self.member.outlook(situation)
+        outlook, moved_by = self._outlook(situation, explain)
         stored = {"forecast": outlook.prediction.numpy()}
         if not np.isfinite(stored["forecast"][wanted]).all():
             raise UserError("The forecast is not finite. The data has values far outside those that the run saw.")
@@ -103,9 +113,27 @@ class Forecaster:
             stored |= {f"q{level:g}": values for level, values in zip(levels, found, strict=True)}
         columns = {name: in_data_units(values, schema) for name, values in stored.items()}
         columns |= chance_columns(outlook, asked, schema, situation.batches.scaler.std)
-        if explain:
-            columns |= effects(self.member, situation)
+        columns |= {name: values.numpy() for name, values in moved_by.items()}
         return long_table(schema, situation.horizon, wanted, columns)
+
+    def _outlook(self, situation: Situation, explain: bool) -> tuple[Outlook, dict[str, torch.Tensor]]:
+        """The forecast, and if `explain` what each input moved it by. A partner counts where it has a look-back."""
+        outlook = self.member.outlook(situation)
+        moved_by = effects(self.member, situation) if explain else {}
+        if self.partner is None or not self.partner_weight:
+            return outlook, moved_by
+        second = self.partner.situation(situation.sources, self.run.schema)
+        has_lookback = torch.from_numpy(np.isfinite(second.lookback).any(axis=1, keepdims=True))
+        weight = like_own(self.partner_weight * has_lookback, torch.zeros_like(outlook.prediction[:, :1]))
+        for name, values in (effects(self.partner, second) if explain else {}).items():
+            moved_by[name] = torch.lerp(moved_by[name], like_own(values, moved_by[name]), weight)
+        return blended(outlook, self.partner.outlook(second), weight), moved_by
+
+    def update(self, data: Any, **options: Any) -> "Forecaster":
+        """A new forecaster that has also learned from the rows `data`. The `options` are `sensorcast.update`'s."""
+        from sensorcast.forecasting.updating import update
+
+        return update(self, data, **options)
 
     def recent(self, situation: Situation) -> pd.DataFrame:
         """The look-back, as a long table with a column `value`."""
@@ -122,7 +150,7 @@ class Forecaster:
         """
         from sensorcast.forecasting.served import model_inputs
 
-        sources = self.new_rows.sources(data, future, origin, reading, self.member.steps_wanted)
+        sources = self.new_rows.sources(data, future, origin, reading, self.steps_wanted)
         situation = self.member.situation(sources, self.run.schema)
         checks.require_lookback(situation)
         measured = situation.panel.observed.any(axis=1, keepdims=True)

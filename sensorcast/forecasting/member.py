@@ -12,12 +12,18 @@ from torch import Tensor, nn
 from sensorcast.data.batches import Batches
 from sensorcast.data.joining import with_newcomers
 from sensorcast.data.schema import Schema
+from sensorcast.forecasting.recent_errors import (
+    FEWEST_RECENT,
+    RECENT_STEPS,
+    ROWS_AT_PREDICT,
+    ROWS_AT_UPDATE,
+    RecentErrors,
+    steps_back,
+)
 from sensorcast.forecasting.situation import Situation, Sources
-from sensorcast.metrics.calibration import INTERVAL, Calibration
+from sensorcast.metrics.calibration import Calibration
 from sensorcast.metrics.distribution import Distribution
 from sensorcast.metrics.forecast import Forecast, to_forecast
-from sensorcast.metrics.tally import Outcome
-from sensorcast.metrics.widths import Misses, cases_per_value
 from sensorcast.models.calling import call_model, fields_of
 from sensorcast.models.protocol import traits
 from sensorcast.reading.names import listing
@@ -26,10 +32,6 @@ from sensorcast.runs.history import read_profile
 
 log = logging.getLogger("sensorcast")
 WINDOWS_AT_ONCE = 128
-# Intervals follow the errors of earlier forecasts, laid end to end over about this many steps.
-RECENT_STEPS = 672
-FEWEST_RECENT, MOST_RECENT = 2, 128  # forecasts of each series
-RECENT_ROWS = 400  # forecasts of one series in all. More series need fewer each, since they pool their errors
 
 
 def plain_kernels(model: nn.Module) -> nn.Module:
@@ -50,9 +52,9 @@ class Outlook:
 
 
 class Member:
-    """`arch` is the user's own class, if the run has one."""
+    """`arch` is the user's own class, if the run has one. `outer` is the run that holds it, if it is a partner."""
 
-    def __init__(self, run: Run, arch: Any = None) -> None:
+    def __init__(self, run: Run, arch: Any = None, outer: Run | None = None) -> None:
         self.run = run
         self.arch = arch
         self.model = plain_kernels(run.load_model(arch, refitted=True))
@@ -62,8 +64,9 @@ class Member:
         self.calibration = run.calibration
         if run.has(names.REFITTED_CALIBRATION):
             self.calibration = Calibration(**run.read(names.REFITTED_CALIBRATION))
-        self.fitted_until = np.datetime64(run.get(names.FITTED, {}).get("last_time", run.facts["data"]["last_time"]))
-        self.learned_until = np.datetime64(run.get(names.UPDATED, {}).get("last_time", self.fitted_until))
+        self.kept_misses = run.get(names.MISSES)
+        latest = run.get(names.UPDATED) or (outer or run).get(names.FITTED, {})
+        self.learned_until = np.datetime64(latest.get("last_time", run.facts["data"]["last_time"]), "s")
 
     @cached_property
     def _scored_model(self) -> nn.Module:
@@ -92,18 +95,21 @@ class Member:
             log.warning("No forecast for %s: the run was not trained on these %s.", listing(newcomers), noun)
         return every if takes_them else own
 
-    def _steps_back(self, schema: Schema, origin: np.datetime64) -> list[int]:
-        """Where the earlier forecasts start whose errors adjust the intervals. The weights never saw their targets."""
-        if self.calibration is None or self.calibration.widths is None:
-            return []
-        horizon = self.run.framing.output_len
-        unseen_steps = int((origin - self.learned_until).astype(np.int64)) // self.run.clock.seconds - 1
-        affordable = RECENT_ROWS // (max(len(schema.sites), 1) * len(schema.series))
-        wanted = np.clip(min(RECENT_STEPS // horizon, affordable), FEWEST_RECENT, MOST_RECENT)
-        return [horizon * (1 + earlier) for earlier in range(min(wanted, unseen_steps // horizon))]
+    @property
+    def follows_errors(self) -> bool:
+        return self.calibration is not None and self.calibration.widths is not None
 
-    def situation(self, sources: Sources, schema: Schema) -> Situation:
-        return Situation(self.run, self.profile, schema, sources, self.fields, self._steps_back(schema, sources.origin))
+    def _unseen_steps(self, origin: np.datetime64) -> int:
+        """About how many steps lie between the last row that the weights learned from and `origin`."""
+        return round(int((origin - self.learned_until).astype(np.int64)) / self.run.clock.seconds) - 1
+
+    def situation(self, sources: Sources, schema: Schema, rows: int = ROWS_AT_PREDICT) -> Situation:
+        """With room for about `rows` earlier forecasts of one series, if the intervals follow their errors."""
+        earlier = []
+        if self.follows_errors:
+            affordable = rows // (max(len(schema.sites), 1) * len(schema.series))
+            earlier = steps_back(self.run.framing.output_len, self._unseen_steps(sources.origin), affordable)
+        return Situation(self.run, self.profile, schema, sources, self.fields, earlier)
 
     @property
     def steps_wanted(self) -> int:
@@ -126,48 +132,38 @@ class Member:
         nonnegative = torch.from_numpy(batches.nonnegative(site, origin)) if self.run.framing.floor else None
         return to_forecast(joined, batches.scaler, nonnegative, self.levels)
 
-    def outlook(self, situation: Situation) -> Outlook:
-        sites, batches = situation.sites, situation.batches
+    def _with_recent_errors(self, situation: Situation) -> tuple[Outlook, RecentErrors | None]:
+        """The forecast as it was calibrated, and the errors of the earlier ones, which are made in the same batch."""
+        sites, batches, time = situation.sites, situation.batches, situation.sources.origin
         origin = np.append(situation.step, situation.earlier_steps).repeat(sites)
         site = np.arange(len(origin)) % sites
         forecast = self.forecast(situation, batches, site, origin)
-        _, calibration = self._weights_for(situation.sources.origin)
+        _, calibration = self._weights_for(time)
         if forecast.distribution is None or calibration is None:
-            return Outlook(forecast.prediction, None, None)
+            return Outlook(forecast.prediction, None, None), None
         distribution = _for_series(calibration, len(situation.schema.series)).adjusted(forecast.distribution)
-        now = distribution.of_windows(slice(sites))
-        if len(situation.earlier_steps):
+        outlook = Outlook(forecast.prediction[:sites], distribution.of_windows(slice(sites)), calibration)
+        if time <= self.learned_until or (self.kept_misses is None and len(origin) == sites):
+            return outlook, None
+        errors = RecentErrors(batches, self.kept_misses, self._unseen_steps(time))
+        if len(origin) > sites:
             earlier = slice(sites, None)
-            factors = self._recent_factors(
-                batches, distribution.of_windows(earlier), site[earlier], origin[earlier], calibration
+            errors.add(
+                distribution.of_windows(earlier), calibration, site[earlier], origin[earlier], self.learned_until
             )
-            now = now.widened(factors)
-        return Outlook(forecast.prediction[:sites], now, calibration)
+        return outlook, errors
 
-    def _recent_factors(
-        self, batches: Batches, earlier: Distribution, site: np.ndarray, origin: np.ndarray, calibration: Calibration
-    ) -> Tensor:
-        """(2, site, 1, series): how much wider the intervals of the `earlier` forecasts should have been."""
-        horizon, sites = self.run.framing.output_len, len(batches.panel.values)
-        truth = batches.targets(batches.windows.targets(site, origin, horizon))
-        _, lookback_mask = batches.read(batches.windows.cells(site, origin, (), origin)["inputs"])
-        low, high = calibration.quantiles(replace(earlier, lowest=None, highest=None), INTERVAL)
-        interval = Distribution.of_spread(earlier.median, torch.stack([earlier.median - low, high - earlier.median]))
-        places = torch.from_numpy(site)
-        outcome = Outcome(
-            number=0,
-            site=places,
-            slot=places,
-            inputs=earlier.median,
-            prediction=earlier.median,
-            targets=truth["raw_targets"],
-            mask=truth["targets_mask"] & lookback_mask.any(1, keepdim=True),
-            distribution=replace(interval, lowest=earlier.lowest, highest=earlier.highest),
-        )
-        misses = Misses(batches.scaler.std, sites)
-        misses.add(outcome)
-        factors = misses.factors_wanted(cases_per_value(horizon, horizon))
-        return torch.tensor(factors, dtype=torch.float32).view(2, sites, 1, -1)
+    def outlook(self, situation: Situation) -> Outlook:
+        outlook, errors = self._with_recent_errors(situation)
+        if errors is None or outlook.distribution is None:
+            return outlook
+        return replace(outlook, distribution=outlook.distribution.widened(errors.factors()))
+
+    def misses_until(self, sources: Sources) -> np.ndarray:
+        """What an update keeps of the errors before the origin of `sources`, as `RecentErrors` takes it."""
+        _, errors = self._with_recent_errors(self.situation(sources, self.schema_for(sources), ROWS_AT_UPDATE))
+        assert errors is not None
+        return errors.counts.float().numpy()
 
 
 def _for_series(calibration: Calibration, series: int) -> Calibration:

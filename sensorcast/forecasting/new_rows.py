@@ -35,6 +35,7 @@ class NewRows:
         """`data` as a panel. `wanted` are fields of `Expected`."""
         if isinstance(data, Panel):
             return data
+        data = data[0] if isinstance(data, list | tuple) and len(data) == 1 else data
         data = Path(data).expanduser() if isinstance(data, str | Path) else data
         read = read_panel(data, read_options(reading), expected=replace(self.expected, **wanted))
         self.files = [*dict.fromkeys([*self.files, *read.files])]

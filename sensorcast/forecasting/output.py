@@ -68,8 +68,7 @@ def predict_to_files(
 
         require_drawable(picture)
     forecaster = load_to_predict(run, model)
-    source = data[0] if len(data) == 1 else data or None
-    situation = forecaster.situation(source, asked["future"], asked["origin"], reading)
+    situation = forecaster.situation(data or None, asked["future"], asked["origin"], reading)
     if out is not None:
         require_replaceable(out, is_forecast_file, forecaster.new_rows.files)
     forecast = forecaster.forecast(

@@ -10,7 +10,7 @@ import torch
 from sensorcast.data.batches import Batches
 from sensorcast.data.joining import Layer, joined_inputs, joined_static, joined_values
 from sensorcast.data.panel import Panel
-from sensorcast.data.profile import NEVER, Profile, input_scaling
+from sensorcast.data.profile import NEVER, Profile, input_scaling, padded
 from sensorcast.data.schema import Schema
 from sensorcast.data.statistics import Scaling, own_scaling
 from sensorcast.data.windows import Windows
@@ -148,10 +148,10 @@ class Situation:
                 scalings[variable.name] = _followed_by(scalings[variable.name], input_scaling(variable, values))
         first_negative = None
         if fitted.first_negative is not None:
-            first_negative = _padded(fitted.first_negative, (self.sites, series), NEVER)
+            first_negative = padded(fitted.first_negative, (self.sites, series), NEVER)
             negative = (panel.values < (-self.schema.levels).astype(np.float32)).any(axis=1)
             first_negative[negative] = np.iinfo(np.int64).min
-        nearby = None if fitted.nearby is None else _padded(fitted.nearby, (series, fitted.nearby.shape[1]), -1)
+        nearby = None if fitted.nearby is None else padded(fitted.nearby, (series, fitted.nearby.shape[1]), -1)
         return Profile(scalings, first_negative, nearby)
 
     def batches_of(self, panel: Panel) -> Batches:
@@ -182,11 +182,3 @@ class Situation:
 
 def _followed_by(first: Scaling, second: Scaling) -> Scaling:
     return Scaling(np.append(first.mean, second.mean), np.append(first.std, second.std))
-
-
-def _padded(table: np.ndarray, shape: tuple[int, int], filler: int) -> np.ndarray:
-    """`table`, cut or filled to `shape`."""
-    padded = np.full(shape, filler, table.dtype)
-    rows, columns = np.minimum(shape, table.shape)
-    padded[:rows, :columns] = table[:rows, :columns]
-    return padded

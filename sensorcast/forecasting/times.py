@@ -37,14 +37,12 @@ def in_words(time: np.datetime64, clock: Clock) -> str:
 
 def require_on_grid(origin: np.datetime64, anchor: np.datetime64, clock: Clock) -> None:
     """Refuse an origin that falls between the steps of the grid through `anchor`."""
-    steps = abs(int((origin - anchor).astype(np.int64))) // clock.seconds
     if clock.seconds < DAY:
         step = np.timedelta64(clock.seconds, "s")
         earlier = anchor + (origin - anchor) // step * step
     else:
-        spare = 2 + steps // 10  # months and business days vary in length
-        grid = clock.around(anchor, steps + spare, steps + spare)
-        earlier = grid[grid <= origin][-1]
+        steps_back = max(0, int((anchor - origin).astype(np.int64))) // clock.seconds
+        earlier = clock.between(clock.around(anchor, 2 * steps_back + 3, 0)[0], origin)[-1]
     if earlier != origin:
         near = " or ".join(in_words(time, clock) for time in (earlier, step_after(earlier, clock)))
         raise UserError(f"The origin {in_words(origin, clock)} lies between two of the run's steps. Give {near}.")

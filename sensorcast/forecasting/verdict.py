@@ -14,7 +14,6 @@ from sensorcast.data.splits import WORDS
 from sensorcast.models.choosing import with_model
 from sensorcast.runners import launch
 from sensorcast.runners.scoring import Scorer
-from sensorcast.runs import Run, names
 from sensorcast.text import one_line
 
 log = logging.getLogger("sensorcast")
@@ -22,16 +21,19 @@ REFERENCES = {"seasonal repeat": "seasonal", "last value": "last"}  # by label, 
 MOST_ROWS_SHOWN = 12
 
 
-def beside_references(run: Run, config: Config, panel: Panel, shape: Shape, part: str) -> pd.DataFrame:
-    """Each series' MAE on `part`: a column for the run's model, and one for each reference on the same windows."""
-    own = run.read(names.errors(part))
-    totals = {run.facts["name"]: own["absolute"].sum(0)}
+def beside_references(
+    name: str, absolute: np.ndarray, counts: np.ndarray, config: Config, panel: Panel, shape: Shape, part: str
+) -> pd.DataFrame:
+    """Each series' MAE on `part`: a column for the model `name`, and one for each reference on the same windows.
+
+    `absolute` and `counts` are the model's summed errors and their numbers, on the windows that `config` scores.
+    """
+    totals = {name: absolute}
     for label, reference in REFERENCES.items():
-        job = launch.make_job(with_model(config, reference, shape, {"EVAL.MEMBERS": 1}), "cpu", panel, run.scaling)
+        job = launch.make_job(with_model(config, reference, shape, {"EVAL.MEMBERS": 1}), "cpu", panel)
         scorer = Scorer(job, final=True)
         errors, _ = scorer.measure(part, job.task.index(part, config.TEST.STRIDE, scorer.rounds))
         totals[label] = errors["absolute"].sum(0)
-    counts = own["count"].sum(0)
     return pd.DataFrame(totals, panel.series).div(np.where(counts > 0, counts, np.nan), axis=0)
 
 

@@ -22,7 +22,9 @@ def pack_for_predict(job: Job, folder: Path) -> None:
     if getattr(job.model, "gives_quantiles", False):
         parts[names.PERCENTILES] = np.stack([percentiles(*block, PERCENTILE_GRID) for block in task.training_blocks()])
     run = Run.open(folder)
-    if not run.has(names.FITTED):  # `fit` keeps a longer history, to which `update` may have added
+    if not (
+        run.has(names.FITTED) or run.has(names.UPDATED)
+    ):  # `fit` keeps a longer history, to which `update` may have added
         run.write(parts | history_parts(panel, _first_step_kept(job), task.framing.filled))
 
 

@@ -12,12 +12,18 @@ from sensorcast.data.schema import Schema
 from sensorcast.runs import Run, names
 
 MOST_BYTES = 2**31
+OLDER_BYTES = 2**26  # a run that `fit` made keeps at least this much of its data, for `update` to learn from
 
 
 def most_steps(panel: Panel, most_bytes: int = MOST_BYTES) -> int:
     """How many of the panel's steps fit in `most_bytes`."""
     arrays = (panel.values, *panel.inputs.values())
     return most_bytes // sum(array[:, 0].nbytes for array in arrays)
+
+
+def first_step_kept(panel: Panel, needed: int) -> int:
+    """Where the history of a fitted or updated run starts, if it must have the last `needed` steps."""
+    return max(0, panel.steps - max(needed, most_steps(panel, OLDER_BYTES)))
 
 
 def history_parts(panel: Panel, first: int, filled: bool) -> dict[str, Any]:
