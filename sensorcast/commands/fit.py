@@ -24,6 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="RUN")
     parser.add_argument("--model", help="STID, STID+, TSSM, TSSM+ or any model of `compare` (default: by the data)")
     parser.add_argument("--with", dest="with_", metavar="MODEL", help="blend in a second model, such as Chronos2")
+    parser.add_argument("--tune", type=float, metavar="SECONDS", help="first search this long for better settings")
     parser.add_argument("--until", metavar="TIME", help="ignore the data from this time on")
     add_fit_options(parser)
 
@@ -31,4 +32,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from sensorcast.forecasting.fitting import fit
 
-    fit(args.data, args.horizon, args.out, model=args.model, with_=args.with_, until=args.until, **fit_options(args))
+    fit(
+        args.data,
+        args.horizon,
+        args.out,
+        model=args.model,
+        with_=args.with_,
+        until=args.until,
+        tune=args.tune,
+        **fit_options(args),
+    )

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from sensorcast.config import Config
+from sensorcast.config import Config, with_changes
 from sensorcast.config.code import as_json, is_ours
 from sensorcast.config.loading import without_defaults
+from sensorcast.config.rules import POSITIVE
 from sensorcast.config.schema import RECIPE_KEYS, nested, plain
 from sensorcast.data.shape import Shape
 from sensorcast.data.task import Task
@@ -34,6 +35,7 @@ from sensorcast.runs.history import first_step_kept, history_parts
 from sensorcast.runs.nested import as_part
 
 log = logging.getLogger("sensorcast")
+MOST_TRIALS = 200
 REFIT_RATE = 0.5  # of the config's learning rate
 
 
@@ -47,6 +49,7 @@ def fit(
     settings: Mapping[str, Any] | None = None,
     gpus: str | None = None,
     until: Any = None,
+    tune: float | None = None,
     **reading: Any,
 ) -> Forecaster:
     """Train a model on your own data.
@@ -60,6 +63,7 @@ def fit(
         settings: Config keys to change, as for `--set`.
         gpus: A CUDA device such as "0", or "cpu".
         until: A time from which on the data is ignored.
+        tune: Seconds to spend first on a search for better settings, which is judged on the validation period.
         reading: How to read the data, such as `value_column="load", known=["temp"], holidays="DE"`.
 
     Example:
@@ -83,6 +87,9 @@ def fit(
         raise UserError(
             f"{folder} has been updated with newer rows, which fitting again would lose. Choose another --out."
         )
+    tuned = {} if tune is None else _tuned(task, tune, folder, gpus)
+    if tuned:
+        task = Task(with_changes(config, tuned), panel)
     if second:
         launch.make_job(second.config, "cpu", panel)  # a model that cannot be built is refused before any training
     with tempfile.TemporaryDirectory(prefix="sensorcast-") as scratch, single_bar(_most_steps(task, second)):
@@ -90,7 +97,9 @@ def fit(
         own = _trained(folder, task, gpus)
         partner = second and _trained(Path(scratch, "partner"), second, gpus)
         with locked(folder):
-            own.run.write(_fit_parts(source, own, partner, shape, gpus), remove=[] if partner else [names.PARTNER])
+            parts = _fit_parts(source, own, partner, shape, gpus)
+            parts[names.FITTED]["tuned"] = None if tune is None else tuned
+            own.run.write(parts, remove=[] if partner else [names.PARTNER])
         archs = [one.MODEL.ARCH for one in (config, *([second.config] if second else []))]
         forecaster = Forecaster(Run.load(folder), next((arch for arch in archs if not is_ours(as_json(arch))), None))
     if partner:
@@ -102,6 +111,24 @@ def fit(
     else:
         log.warning("The data is too short to hold any out, so the forecast has no score. Treat it with care.")
     return forecaster
+
+
+def _tuned(task: Task, seconds: float, folder: Path | None, gpus: str | None) -> dict[str, Any]:
+    """The config keys that a search changes. A `folder` that has been fitted keeps those that it found before."""
+    from sensorcast.tuning import search
+
+    if not POSITIVE.holds(seconds):
+        raise UserError(f"--tune takes a number of seconds above 0, not {seconds!r}.")
+    if "val" not in task.split.held_out:
+        raise UserError("The data is too short for a validation period, so nothing can be tuned. Leave out --tune.")
+    earlier = Run.open(folder).get(names.FITTED, {}).get("tuned") if folder and is_run(folder) else None
+    if earlier is not None:
+        return earlier
+    with tempfile.TemporaryDirectory(prefix="sensorcast-") as scratch:
+        tuned = search(task.config, task.panel, Path(scratch), MOST_TRIALS, time_limit=seconds, gpus=gpus)
+    if not tuned.changes:
+        log.info("In that time, the search found nothing better than the usual settings.")
+    return tuned.changes
 
 
 def _shared(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -74,7 +74,7 @@ def _losses(pair: Pair, weight: float) -> torch.Tensor:
 
 
 def partner_weight(pairs: list[Pair]) -> float:
-    """The partner's share. Each series' loss counts against its own loss under equal weights, so units do not matter."""
+    """The partner's share. Each series counts against its own loss under equal weights, so units do not matter."""
     if not pairs:
         return 0.5
     losses = np.array([sum(_losses(pair, weight).cpu().numpy() for pair in pairs) for weight in WEIGHTS])
