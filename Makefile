@@ -1,7 +1,11 @@
 PYTHON ?= python3
+# A build of torch other than the default one, such as cpu or cu126.
+TORCH ?=
+TORCH_INDEX ?= https://download.pytorch.org/whl/$(TORCH)
 BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install -q
 
-.PHONY: demo test lint bench gpu
+.PHONY: demo test lint bench gpu torch
 demo: .venv/installed
 	$(BIN)/sensorcast demo
 
@@ -23,10 +27,18 @@ gpu: .venv/installed-dev
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/installed: setup.py requirements.txt | $(BIN)/python
-	$(BIN)/python -m pip install -q -e .
+torch: | $(BIN)/python
+ifneq ($(TORCH),)
+	$(BIN)/python -m pip list --format freeze | grep -q '^torch==.*+$(TORCH)$$' || \
+		$(INSTALL) --force-reinstall --index-url $(TORCH_INDEX) torch
+endif
+
+# BasicTS runs without its pins, which would hold back torch and rule out Python 3.13.
+.venv/installed: setup.py requirements.txt | torch
+	$(INSTALL) -r requirements.txt
+	$(INSTALL) --no-deps basicts==1.1.0 -e .
 	touch $@
 
-.venv/installed-dev: setup.py requirements.txt | $(BIN)/python
-	$(BIN)/python -m pip install -q -e '.[dev]'
-	touch $@ .venv/installed
+.venv/installed-dev: requirements-dev.txt .venv/installed
+	$(INSTALL) -r requirements-dev.txt
+	touch $@

@@ -47,45 +47,51 @@ def require_lookback(situation: Situation) -> None:
         )
 
 
-def forecastable(situation: Situation, closed: np.ndarray | None) -> np.ndarray:
-    """(site, series): which get a forecast. Any other is named in a warning, and so are gaps."""
-    seen = np.isfinite(situation.lookback)
-    span = f"the last {count(situation.framing.lookback, 'step')}"
+def _alive(situation: Situation) -> np.ndarray:
+    """(site, series): those with values that the model can forecast from."""
     measured = situation.panel.observed.any(axis=1)
     if "series" in situation.fields:  # such a model also forecasts from the earlier days and weeks alone
-        alive = measured
-        empty_span = f"{span}, or at those times of the earlier periods that {situation.run.facts['name']} reads"
-    else:
-        alive = seen.any(axis=(1, 2))[:, None] & measured if situation.schema.sites else seen.any(axis=1)
-        empty_span = span
+        return measured
+    in_lookback = np.isfinite(situation.lookback).any(axis=1)
+    return in_lookback.any(axis=1, keepdims=True) & measured if situation.schema.sites else in_lookback
+
+
+def forecastable(situation: Situation) -> np.ndarray:
+    """(site, series): which get a forecast. Any other is named in a warning."""
+    schema = situation.schema
     present = _present(situation)
-    kept = present & alive
+    kept = present & _alive(situation)
+    span = f"the last {count(situation.framing.lookback, 'step')}"
     if not kept.any():
         raise UserError(f"The data has no values in {span} before {situation.origin_in_words}. Give those rows.")
-
-    whole = (lambda mask: mask & ~kept.any(axis=1, keepdims=True)) if situation.schema.sites else (lambda mask: mask)
-    if whole(~present).any():
-        noun = "stations" if situation.schema.sites else "series"
-        log.warning("No forecast for %s: the data lacks these %s.", _named(situation, whole(~present)), noun)
-    if whole(present & ~kept).any():
-        log.warning(
-            "No forecast for %s: there are no values in %s.", _named(situation, whole(present & ~kept)), empty_span
-        )
-    for series in np.flatnonzero((~kept & ~whole(~kept)).any(axis=0)):
-        lacking = (~kept & ~whole(~kept))[:, [series]]
-        log.warning(
-            "No forecast of %s for %s: it is not measured there.",
-            situation.schema.series[series],
-            _named(situation, lacking),
-        )
-
-    lookback_times = situation.times[situation.step - seen.shape[1] : situation.step]
-    expected = open_at(situation, closed, lookback_times) & kept[:, None]
-    gappy = (expected & ~seen).any(axis=1)
-    if gappy.any():
-        missing = 100 * (expected & ~seen).sum() / (expected & gappy[:, None]).sum()
-        log.warning("In %s, %.3g%% of the values of %s are missing.", span, missing, _named(situation, gappy))
+    partly_kept = kept.any(axis=1, keepdims=True) & bool(schema.sites)  # stations that lack only some variables
+    if (absent := ~present & ~partly_kept).any():
+        noun = "stations" if schema.sites else "series"
+        log.warning("No forecast for %s: the data lacks these %s.", _named(situation, absent), noun)
+    if (empty := present & ~kept & ~partly_kept).any():
+        log.warning("No forecast for %s: there are no values in %s.", _named(situation, empty), span)
+    unmeasured = ~kept & partly_kept
+    for series in np.flatnonzero(unmeasured.any(axis=0)):
+        stations = _named(situation, unmeasured[:, [series]])
+        log.warning("No forecast of %s for %s: it is not measured there.", schema.series[series], stations)
     return kept
+
+
+def note_gaps(situation: Situation, kept: np.ndarray, closed: np.ndarray | None) -> None:
+    """Warn of gaps in the look-back of the series that are `kept`, once they have begun and while they are open."""
+    panel, lookback = situation.panel, situation.framing.lookback
+    steps = slice(situation.step - lookback, situation.step)
+    positions = panel.between(steps.start, steps.stop)
+    missing = ~panel.observed[:, positions]
+    if not missing.any():
+        return
+    begun = np.logical_or.accumulate(panel.observed, axis=1)[:, positions]
+    expected = begun & kept[:, None] & open_at(situation, closed, situation.times[steps])
+    gappy = (expected & missing).any(axis=1)
+    if gappy.any():
+        share = 100 * (expected & missing).sum() / (expected & gappy[:, None]).sum()
+        names = _named(situation, gappy)
+        log.warning("In the last %s, %.3g%% of the values of %s are missing.", count(lookback, "step"), share, names)
 
 
 def open_at(situation: Situation, closed: np.ndarray | None, times: np.ndarray) -> np.ndarray:

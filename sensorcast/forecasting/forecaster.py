@@ -99,7 +99,8 @@ class Forecaster:
         schema = situation.schema
         levels = quantile_levels(self.run, quantiles)
         asked = thresholds(self.run, schema, threshold, percentile)
-        kept = checks.forecastable(situation, self._closed)
+        kept = checks.forecastable(situation)
+        checks.note_gaps(situation, kept, self._closed)
         wanted = kept[:, None] & checks.open_at(situation, self._closed, situation.horizon)
         checks.require_known_inputs(situation, wanted)
         checks.note_absent_past(situation)

@@ -9,8 +9,8 @@ from sensorcast.data.clock import DAY, Clock
 from sensorcast.errors import UserError
 
 
-def as_time(given: Any, clock: Clock, option: str) -> np.datetime64:
-    """`given` in the terms of a panel's times. With no offset it is read off the local clock."""
+def parsed_time(given: Any, option: str) -> pd.Timestamp:
+    """Text must have the year first, since 01/02 could be either month."""
     try:
         is_text = isinstance(given, str)
         time = pd.to_datetime(given.strip(), format="ISO8601") if is_text else pd.Timestamp(given)
@@ -18,6 +18,12 @@ def as_time(given: Any, clock: Clock, option: str) -> np.datetime64:
             raise ValueError
     except (TypeError, ValueError) as error:
         raise UserError(f"--{option} takes a time such as '2024-01-31 08:00', not {given!r}.") from error
+    return time
+
+
+def as_time(given: Any, clock: Clock, option: str) -> np.datetime64:
+    """`given` in the terms of a panel's times. With no offset it is read off the local clock."""
+    time = parsed_time(given, option)
     if time.tz is None and clock.zone:
         time = time.tz_localize(clock.zone, ambiguous="NaT", nonexistent="NaT")
         if pd.isna(time):

@@ -11,7 +11,7 @@ from sensorcast.data.panel import Panel, make_panel
 from sensorcast.datasets.opening import Selection
 from sensorcast.datasets.stations.frame import long_frame
 from sensorcast.errors import UserError
-from sensorcast.forecasting.times import as_time
+from sensorcast.forecasting.times import as_time, parsed_time
 from sensorcast.reading.options import NO_OPTIONS, ReadOptions, read_options
 from sensorcast.reading.panels import read_panel
 from sensorcast.reading.writing import as_table
@@ -40,7 +40,8 @@ def read_training_data(
     else:
         name = (path and path.name.partition(".")[0]) or "data"
         selection = Selection(*(settings.get(f"DATASET.PARAM.{key}") for key in ("stations", "count", "box")))
-        read = read_panel(path or data, read_options(reading), name, selection=selection)
+        stop = None if until is None else parsed_time(until, "until")
+        read = read_panel(path or data, read_options(reading), name, selection=selection, until=stop)
         panel, notes, options, files = read.panel, read.notes, read.options, read.files
     if until is not None:
         panel = rows_before(panel, as_time(until, panel.clock, "until"))

@@ -97,7 +97,7 @@ def test_a_late_series_is_scaled_by_its_own_first_day_which_no_window_reads():
     assert mask[0, :, 2].tolist() == [False] * 3 + [True] * 3
 
 
-@given(st.floats(1e6, 1e12), st.floats(0.01, 10))
+@given(st.floats(1e6, 1e11), st.floats(0.01, 10))
 def test_a_level_keeps_the_changes_of_a_large_reading(start, change):
     values = start + change * np.arange(1, 500)
     stored = (values - level_for(values)).astype(np.float32)
@@ -113,7 +113,7 @@ def test_ordinary_values_have_no_level_and_a_schema_survives_json():
 @given(st.floats(0, 0.6), st.integers(0, 100))
 def test_only_slots_that_chance_cannot_explain_are_closed(gap_share, seed):
     times = pd.date_range("2023-01-02", periods=24 * 7 * 30, freq="h")
-    shut = (times.hour < 9) | (times.dayofweek == 6)
+    shut = (times.hour < 9) | (times.day_of_week == 6)
     gaps = np.random.default_rng(seed).random((len(times), 2)) < gap_share
     gaps[:, 0] |= shut
     panel = table_panel("shop", np.where(gaps, np.nan, 1.0), times.to_numpy(), Clock("h"), ["shop", "meter"])

@@ -100,7 +100,7 @@ def test_closed_hours_get_no_rows_until_they_open(meters):
     open_hours = meters[(meters.index.hour >= 9) & (meters.index.hour < 17)]
     forecaster = sensorcast.fit(open_hours, 24, settings=BRIEF)
     assert sorted(set(forecaster.predict()["timestamp"].dt.hour)) == list(range(9, 17))
-    assert len(forecaster.predict(meters[-48:].shift(48, freq="h"))) == 48
+    assert len(forecaster.predict(meters[-168:].shift(168, freq="h"))) == 48
 
 
 def test_a_series_that_has_been_negative_loses_its_floor():
