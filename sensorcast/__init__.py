@@ -6,20 +6,24 @@ from typing import TYPE_CHECKING, Any
 from sensorcast.errors import UserError as UserError
 
 if TYPE_CHECKING:
+    from sensorcast.comparing.backtesting import backtest as backtest
     from sensorcast.forecasting.fitting import fit as fit
     from sensorcast.forecasting.forecaster import Forecaster as Forecaster
     from sensorcast.forecasting.forecaster import load as load
     from sensorcast.forecasting.forecaster import predict as predict
     from sensorcast.forecasting.forecaster import save as save
     from sensorcast.forecasting.updating import update as update
+    from sensorcast.tuning import tune as tune
 
 _HOMES = {
     "Forecaster": "forecasting.forecaster",
+    "backtest": "comparing.backtesting",
     "fit": "forecasting.fitting",
     "load": "forecasting.forecaster",
     "predict": "forecasting.forecaster",
     "update": "forecasting.updating",
     "save": "forecasting.forecaster",
+    "tune": "tuning",
 }
 __all__ = ["UserError", *_HOMES]
 

@@ -69,8 +69,18 @@ def run_key(config: Config, panel: Panel, *more: Any) -> str:
     return f"{slug(model_name(config))}-{digest(marks)[:KEY_DIGITS]}"
 
 
+def require_buildable(task: Task) -> None:
+    """Refuse a model of ours that does not suit `task`. A user's class is built only in its own process."""
+    model = task.config.MODEL
+    if is_ours(as_json(model.ARCH)):
+        with torch.random.fork_rng(devices=[]):
+            build_model(model.ARCH, model.PARAM, task.shape, task.panel.graph, model.FORWARD_FEATURES)
+
+
 def shares_targets(task: Task) -> bool:
     """Whether the last validation window of `task` forecasts a step that the first test window does too."""
+    if len(task.split.held_out) < 2:
+        return False
     length = task.framing.output_len
     return task.split.origins("val", length)[-1] + length > task.split.origins("test", length)[0]
 
@@ -151,16 +161,14 @@ class Planner:
             config |= own.budget() | {BATCH_SIZE: own[BATCH_SIZE]}
         elif own is not None and config.TRAIN.TIME_LIMIT and BATCH_SIZE not in {**self.changes, **variant.changes}:
             config |= {BATCH_SIZE: own[BATCH_SIZE]}  # where time is what is equal, steps need not be
-        return config | {"EVAL.SPLITS": list(self.base.EVAL.SPLITS or ("val", "test"))}
+        return config | {"EVAL.SPLITS": list(self.base.EVAL.SPLITS or self.task(self.base).split.held_out or ["val"])}
 
     def _plan(self, variant: Variant, config: Config, source: Plan | None, own_budget: bool) -> Plan:
         config, notes = within_budget(variant.label, config, {**self.shared, **variant.changes})
         task, model = self.task(config), config.MODEL
         for split in config.EVAL.SPLITS or ():
             task.index(split, rounds=config.EVAL.ROUNDS)
-        if is_ours(as_json(model.ARCH)):  # a user's class is built only in its own process, where it may fail
-            with torch.random.fork_rng(devices=[]):
-                build_model(model.ARCH, model.PARAM, task.shape, task.panel.graph, model.FORWARD_FEATURES)
+        require_buildable(task)
         settings = config.recipe() | {key: config[key] for key in SCORING_MODES}
         if name := builtin_name(model.ARCH):
             settings["MODEL.PARAM"] = builtin_settings(name, model.PARAM, task.shape)

@@ -22,7 +22,10 @@ import torch
 
 from sensorcast.errors import UserError
 
-PRELOADED = ["sensorcast.comparing", "torch._dynamo"]  # an optimiser imports the second, which takes seconds
+PRELOADED = [
+    "sensorcast.comparing.backtesting",
+    "torch._dynamo",
+]  # an optimiser imports the second, which takes seconds
 
 
 @contextmanager
@@ -36,18 +39,8 @@ def _without_main() -> Iterator[None]:
         sys.modules["__main__"] = main
 
 
-def _surroundings() -> dict[str, Any]:
-    """What a process forked from the server would otherwise lack."""
-    modules = list(sys.modules.items())
-    folders = {name: list(one.__path__) for name, one in modules if name.startswith("user_") and _is_folder(one)}
-    return {"environment": dict(os.environ), "threads": torch.get_num_threads(), "folders": folders}
-
-
-def _is_folder(module: ModuleType) -> bool:
-    return hasattr(module, "__path__") and getattr(module, "__file__", None) is None
-
-
-def _settle(output: Path, environment: dict[str, str], threads: int, folders: dict[str, list[str]]) -> None:
+def _settle(output: Path, environment: dict[str, str], threads: int) -> None:
+    """Give a process that was forked from the server what its caller has, and send its output to a file."""
     with output.open("ab") as file:
         for stream in (1, 2):
             os.dup2(file.fileno(), stream)
@@ -55,9 +48,6 @@ def _settle(output: Path, environment: dict[str, str], threads: int, folders: di
     os.environ.update(environment)
     torch.set_num_threads(threads)
     sys.dont_write_bytecode = True  # cached bytecode misses an edit made within the same second
-    for name, paths in folders.items():  # the packages that `import_file` made, so that users' classes unpickle
-        sys.modules[name] = ModuleType(name)
-        sys.modules[name].__path__ = paths
     log = logging.getLogger("sensorcast")
     log.setLevel(logging.INFO)
     log.addHandler(logging.StreamHandler())
@@ -95,7 +85,8 @@ def call_apart(function: Callable[[], Any], output: Path, fresh: bool = False) -
     context: Any = multiprocessing.get_context("spawn" if fresh or sys.platform == "win32" else "forkserver")
     context.set_forkserver_preload(PRELOADED)
     answer, reply = context.Pipe(duplex=False)
-    process = context.Process(target=_serve, args=(task, output, _surroundings(), reply))
+    surroundings = {"environment": dict(os.environ), "threads": torch.get_num_threads()}
+    process = context.Process(target=_serve, args=(task, output, surroundings, reply))
     with answer:
         with reply, _without_main():
             process.start()

@@ -51,13 +51,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sensorcast.comparing.bootstrap import mae_difference
 from sensorcast.comparing.planning import Plan
 from sensorcast.comparing.running import Attempts
 from sensorcast.config.schema import Config
 from sensorcast.data.clock import DAY, Clock
 from sensorcast.errors import UserError
 from sensorcast.families import families
+from sensorcast.metrics.bootstrap import mae_difference
 from sensorcast.models.choosing import forecasts_per_window
 from sensorcast.runs import Run, names
 

@@ -28,6 +28,8 @@ CONTEXT = 2048  # it can read 8,192 steps, at several times the cost
 MOST_FORECASTS = 200  # each takes about a third of a second on one core, and as much again for each input
 VARIATES_AT_ONCE = 32
 MOST_REMEMBERED = 4096
+# A run forecasts its validation windows several times: to validate, to calibrate, to blend and to score.
+_remembered: dict[tuple[bytes, int], Tensor] = {}
 
 
 @cache
@@ -84,8 +86,8 @@ def _covariate(values: np.ndarray, categories: int) -> np.ndarray:
 def _fingerprint(question: Mapping[str, Any]) -> bytes:
     digest = hashlib.sha256(question["target"].tobytes())
     for covariates in (question["past_covariates"], question["future_covariates"]):
-        for values in covariates.values():
-            digest.update(values.tobytes())
+        for name, values in covariates.items():
+            digest.update(name.encode() + values.tobytes())
     return digest.digest()
 
 
@@ -105,8 +107,6 @@ class Chronos2(nn.Module):
         self.settings = read_settings(Chronos2Settings, config)
         absent = [role for role in ("known", "past") if not getattr(self.settings, role)]
         self.unused_fields = [name for role in absent for name in (role, f"{role}_mask")]
-        # A run forecasts its validation windows three times: to validate, to calibrate and to score.
-        self._remembered: dict[bytes, Tensor] = {}
         weights_folder()  # so that a missing package or network stops a comparison before anything is trained
 
     def _question(self, target: np.ndarray, known: np.ndarray | None, past: np.ndarray | None) -> dict[str, Any]:
@@ -125,16 +125,16 @@ class Chronos2(nn.Module):
 
     def _answers(self, questions: list[dict[str, Any]], device: torch.device) -> Tensor:
         """(question, lead, level)."""
-        if len(self._remembered) > MOST_REMEMBERED:
-            self._remembered.clear()
-        keys = [_fingerprint(question) for question in questions]
-        new = {key: question for key, question in zip(keys, questions, strict=True) if key not in self._remembered}
+        if len(_remembered) > MOST_REMEMBERED:
+            _remembered.clear()
+        keys = [(_fingerprint(question), self.settings.output_len) for question in questions]
+        new = {key: question for key, question in zip(keys, questions, strict=True) if key not in _remembered}
         if new:
             found, _ = pipeline(str(device)).predict_quantiles(
                 list(new.values()), self.settings.output_len, list(self.levels), batch_size=VARIATES_AT_ONCE
             )
-            self._remembered |= {key: answer[0].float() for key, answer in zip(new, found, strict=True)}
-        return torch.stack([self._remembered[key] for key in keys]).to(device)
+            _remembered.update({key: answer[0].float() for key, answer in zip(new, found, strict=True)})
+        return torch.stack([_remembered[key] for key in keys]).to(device)
 
     def forward(
         self,

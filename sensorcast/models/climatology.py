@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -35,6 +36,8 @@ class Climatology(nn.Module):
         self, task: "Task", batches: "Batches", of: Callable[[Tensor, Tensor, Tensor], Tensor] | None = None
     ) -> None:
         """Average the scaled values, or `of(values, site, times)`."""
+        from scipy.sparse import csr_array  # `predict` never needs it
+
         _, knots, slots, series = self.table.shape
         days, device = DAYS if self.yearly else 7, self.table.device
         wall = task.panel.clock.wall(task.panel.times[task.split.start : task.split.fitted])
@@ -42,15 +45,19 @@ class Climatology(nn.Module):
         cell = self._day(times, days).long().clamp(max=days - 1) * slots + times % DAY // self.seconds
         apart = (torch.arange(days) + 0.5 - torch.arange(knots)[:, None] * days / knots) % days
         near = (self.window / 2 + 0.5 - torch.minimum(apart, days - apart)).clamp(0, 1) if self.yearly else torch.eye(7)
+        # A sparse product adds up each cell's steps several times faster than `index_add_`.
+        steps = np.arange(len(cell))
+        adder = csr_array((np.ones(len(cell), np.float32), (cell.cpu().numpy(), steps)), (days * slots, len(cell)))
+        near = near.double()
         for site, block in enumerate(task.training_blocks(start=task.split.start)):
             values, mask = batches.scaler(*(torch.tensor(x, device=device) for x in block))
             if of is not None:
                 values = of(values[None], times.new_tensor([site]), times[None])[0] * mask
-            sums = torch.zeros(days * slots, 2 * series, dtype=torch.float64, device=device)
-            sums = sums.index_add_(0, cell, torch.cat([values, mask], 1).double()).view(days, slots, 2, series)
-            usual = sums[:, :, 0].sum(0) / sums[:, :, 1].sum(0).clamp(min=1)
-            total, count = torch.einsum("kd,dsxv->xksv", near.to(sums), sums)
-            self.table[site] = (total + PRIOR * usual) / (count + PRIOR)
+            added = np.stack([adder @ x.float().cpu().numpy() for x in (values, mask)])
+            sums = torch.from_numpy(added).view(2, days, slots * series).double()
+            usual = sums[0].sum(0) / sums[1].sum(0).clamp(min=1)
+            total, count = near @ sums
+            self.table[site] = ((total + PRIOR * usual) / (count + PRIOR)).view(knots, slots, series)
 
     def forward(self, site: Tensor, times: Tensor) -> Tensor:
         """(..., step, series) for sites (...) and wall-clock seconds that broadcast to (..., step)."""

@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sensorcast.config.code import resolve, shipped_folder
+from sensorcast.config.code import resolve
+from sensorcast.config.importing import shipped_folder
 from sensorcast.config.loading import load_config
 from sensorcast.config.schema import Config
 from sensorcast.data.shape import Shape

@@ -52,7 +52,7 @@ def _group(folder: Path, facts: tables.Facts, number: int) -> Section:
     blocks: list[Block] = [
         *_score_tables(facts, group),
         Note(" ".join(tables.notes(facts))),
-        *differences(group),
+        *differences(group["rows"], "MAE", "data's units" if group["protocol"]["units"] == "data" else "scaled values"),
         *_overlays(folder, group, facts["split"]),
     ]
     if len(facts["groups"]) == 1:

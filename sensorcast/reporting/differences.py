@@ -1,17 +1,18 @@
 """How far each model of a comparison is from the best."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sensorcast.reporting.canvas import BLUE, GREY, INK, Chart, legend, panels
 from sensorcast.reporting.labels import drawable
 
 
-def differences(group: Mapping[str, Any]) -> list[Chart]:
-    rows = [row for row in group["rows"] if row["difference"]]
+def differences(ranked: Sequence[Mapping[str, Any]], score: str, units: str) -> list[Chart]:
+    """The chart of the `ranked` rows, best first, whose differences are in `score`, which has these `units`."""
+    rows = [row for row in ranked if row["difference"]]
     if not rows:
         return []
-    title = f"MAE above the best model's ({drawable(group['best'])}), with 95% intervals"
+    title = f"{score} above the best model's ({drawable(ranked[0]['label'])}), with 95% intervals"
     figure, (axes,) = panels(title, height=0.4 + 0.32 * len(rows))
     entries = []
     look: dict[str, Any]
@@ -28,8 +29,7 @@ def differences(group: Mapping[str, Any]) -> list[Chart]:
         entries.append((axes.plot(value, place, markersize=6, linestyle="none", **look)[0], label))
     axes.axvline(0, color=INK, linewidth=1)
     axes.set_yticks(range(len(rows)), [drawable(row["label"], 40) for row in rows])
-    units = "data's units" if group["protocol"]["units"] == "data" else "scaled values"
-    axes.set(ylim=(len(rows) - 0.4, -0.6), xlabel=f"Difference in MAE ({units})")
+    axes.set(ylim=(len(rows) - 0.4, -0.6), xlabel=drawable(f"Difference in {score} ({units})", 80))
     legend(figure, entries)
     caption = "Where an interval includes zero, these windows do not tell that model from the best."
     return [Chart("differences", figure, caption)]

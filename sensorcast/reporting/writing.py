@@ -16,10 +16,14 @@ from sensorcast.runs import DESCRIPTION, Run
 
 def _page(folder: Path) -> Page:
     # Local, so that `predict --plot` does not load the code that compares models.
+    from sensorcast.comparing.backtest_results import BACKTEST
     from sensorcast.comparing.summary import COMPARISON
+    from sensorcast.reporting.backtest_page import backtest_page
     from sensorcast.reporting.comparison_page import comparison_page
     from sensorcast.reporting.run_page import run_page
 
+    if (folder / BACKTEST).is_file():
+        return backtest_page(folder)
     if (folder / COMPARISON).is_file():
         return comparison_page(folder)
     if (folder / DESCRIPTION).is_file():

@@ -3,13 +3,12 @@
 import logging
 from collections.abc import Mapping
 from pathlib import Path
-from pprint import pformat
 from typing import Any
 
 import pandas as pd
 
 from sensorcast.config.code import as_json
-from sensorcast.config.loading import load_config, without_defaults
+from sensorcast.config.loading import config_text, load_config, without_defaults
 from sensorcast.config.rules import COUNT, POSITIVE
 from sensorcast.data.task import open_panel
 from sensorcast.errors import UserError
@@ -30,19 +29,15 @@ def _config_text(source: str | Path | Mapping[str, Any], changes: Mapping[str, A
     """A config file that works from any folder."""
     if isinstance(source, Mapping):
         changes = without_defaults(load_config(source, changes))
-    changes = {key.removeprefix("CFG."): as_json(value) for key, value in changes.items()}
+    changes = {key.removeprefix("CFG."): value for key, value in changes.items()}
     if changes.get(DATA_PATH):
-        changes[DATA_PATH] = str(Path(changes[DATA_PATH]).absolute())
-    settings = pformat(changes, sort_dicts=False)
+        changes[DATA_PATH] = Path(changes[DATA_PATH]).absolute()
     if isinstance(source, Mapping):
-        return f"{HEADING}CFG = {settings}\n"
+        return f"{HEADING}{config_text(changes)}\n"
     base = str(Path(source).absolute() if Path(source).is_file() else source)
-    parts = [
-        "from sensorcast.config import load_config",
-        f"CHANGES = {settings}",
-        f"CFG = load_config({base!r}, CHANGES)",
-    ]
-    return HEADING + "\n\n".join(parts) + "\n"
+    call = f"CFG = load_config({base!r}, CHANGES)"
+    settings = config_text(changes).replace("CFG", "CHANGES", 1)
+    return f"{HEADING}from sensorcast.config import load_config\n\n{settings}\n\n{call}\n"
 
 
 def _trials_text(tuned: Tuned) -> str:

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
-from sensorcast.comparing.bootstrap import mae_difference, paired_interval
+from sensorcast.metrics.bootstrap import mae_difference, paired_interval
 
 TRIALS = 500
 
