@@ -24,6 +24,7 @@ from scan_cases import (
 from torch.nn.functional import silu, softplus
 
 from sensorcast.errors import UserError
+from sensorcast.ops import scan
 from sensorcast.ops.scan import selective_scan, selective_scan_twin
 
 both_ways = pytest.mark.parametrize("reverse", [False, True])
@@ -245,3 +246,35 @@ def test_missing_triton_is_explained(monkeypatch):
     monkeypatch.setitem(sys.modules, "triton", None)
     with pytest.raises(UserError, match="needs the triton package"):
         selective_scan(*make_case((2, 3))[:7], kernel="triton")
+
+
+@pytest.mark.parametrize(("works", "kernel"), [(True, "triton"), (False, "twin")])
+def test_a_gpu_gets_triton_only_if_the_check_passes(works, kernel, monkeypatch):
+    monkeypatch.setattr(scan, "triton_works", lambda device: works)
+    assert scan.choose_kernel("auto", torch.device("cuda")) == kernel
+    assert scan.choose_kernel("auto", torch.device("mps")) == "twin"
+
+
+@pytest.mark.parametrize(
+    ("fault", "warning"),
+    [
+        (lambda x: x, None),
+        (lambda x: 1.01 * x, "differs"),
+        (lambda x: x * torch.nan, "differs"),
+        (None, "does not run"),
+    ],
+)
+def test_the_start_up_check_catches_a_wrong_gradient_or_a_crash(fault, warning, monkeypatch, caplog):
+    """Numba stands in for Triton."""
+    launch = scan._launch
+
+    def stand_in(direction, tensors, reverse, kernel):
+        found = launch(direction, tensors, reverse, "numba")
+        return found if direction == "forward" else (*found[:6], fault(found[6]))
+
+    monkeypatch.setattr(scan, "_launch", stand_in)
+    state = torch.get_rng_state()
+    with torch.inference_mode():  # scoring may be the first to ask
+        assert scan.triton_works.__wrapped__(torch.device("cpu")) == (warning is None)
+    assert warning in caplog.text if warning else not caplog.text
+    assert torch.equal(state, torch.get_rng_state())

@@ -23,6 +23,7 @@ from scan_cases import (
 )
 
 from sensorcast.errors import UserError
+from sensorcast.ops.scan import triton_works
 
 triton = pytest.importorskip("triton", minversion="3.3")
 
@@ -85,6 +86,9 @@ class TestKernel:
             pytest.skip("needs a GPU with 12 GB")
         case = spread_out(make_case((3, 3, 3), device=DEVICE), axis)
         assert_matches_twin(case, "triton", reverse)
+
+    def test_the_start_up_check_passes(self):
+        assert triton_works.__wrapped__(torch.device(DEVICE))
 
     def test_rows_are_independent(self):
         check_rows_are_independent("triton", DEVICE)
