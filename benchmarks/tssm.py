@@ -12,14 +12,14 @@ from scan import mambapy_scan
 from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
-from sensorcast.baselines.TSSM.arch import layers
-from sensorcast.baselines.TSSM.arch.block import TARGET_YEARS
+from sensorcast.baselines.TSSM.arch import layers, tssm
 from sensorcast.config import load_config
 from sensorcast.datasets.stations import open_store
 from sensorcast.datasets.stations.synthetic import write_store
-from sensorcast.ops import linear
+from sensorcast.ops import fused, linear
 from sensorcast.runners import launch
 from sensorcast.runners.job import Job
+from sensorcast.runners.launch import working_in
 from sensorcast.runners.scoring import Scorer
 
 # The 5M config's batch of 32 would need over 100 GB on mambapy's scan.
@@ -43,12 +43,20 @@ def make_job(config: str, store: Path, changes: dict[str, Any]) -> Job:
     return launch.make_job(load_config(config, changes), "cpu", open_store(store))
 
 
+def warm_up(layer: torch.nn.Module) -> None:
+    """Run a scan or a fusion on two tokens, which loads its kernels."""
+    if isinstance(layer, layers.SSM):
+        layer(torch.ones(1, 2, len(layer.D)))
+    if isinstance(layer, layers.Fusion):
+        layer(torch.ones(1, 2, layer.filter.shape[1]))
+
+
 def time_step(case: str, contender: str, store: Path) -> dict[str, Any]:
     config, size, steps = CASES[case]
     if contender == "mambapy":
-        layers.selective_scan = on_mambapy
-    job = make_job(config, store, {"MODEL.PARAM.kernel": "twin" if contender == "twin" else "auto"})
-    with tempfile.TemporaryDirectory() as folder:
+        fused.selective_scan = on_mambapy
+    job = make_job(config, store, {"MODEL.PARAM.kernel": "auto" if contender == "sensorcast" else "twin"})
+    with tempfile.TemporaryDirectory() as folder, working_in(job, Path(folder), job.facts()):
         runner = launch.runner_class(job.config)(job, Path(folder))
         runner._init_train()
         runner.loss_sums = torch.zeros(2, dtype=torch.float64)
@@ -57,7 +65,8 @@ def time_step(case: str, contender: str, store: Path) -> dict[str, Any]:
             runner._learn(runner._gather(list(range(0, 1000 * windows, 1000))))
 
         if contender == "sensorcast":  # loading the compiled kernel is not part of a step's memory
-            layers.SSM(16, 2, "auto")(torch.ones(1, 2, 16)).sum().backward()
+            for layer in runner.model.modules():
+                warm_up(layer)
         torch.manual_seed(0)
         before = memory_mb("VmRSS")
         step(size)
@@ -65,7 +74,7 @@ def time_step(case: str, contender: str, store: Path) -> dict[str, Any]:
         seconds = statistics.median(timed(step, size) for _ in range(steps))
         figures = {"step_ms": 1e3 * seconds, "step_mb": memory_mb("VmHWM") - before, "loss": loss}
         if contender == "sensorcast":
-            linear.AVAILABLE = False  # the counter does not know oneDNN's product
+            linear.AVAILABLE, fused.WIDEST = False, 0  # the counter knows neither oneDNN's products nor the kernels'
             with FlopCounterMode(display=False) as counter:
                 step(size)
             figures["matmul_share"] = counter.get_total_flops() / seconds / 1e9 / matmul_gflops(runner.precision)
@@ -77,7 +86,9 @@ def time_scoring(path: str, store: Path) -> float:
     job = make_job(CASES["small"][0], store, {})
     if path == "training":
         model: Any = job.model
-        model.forward = lambda *first, **rest: model.forecast(*first, **rest, years=TARGET_YEARS)[:, -1]
+        years = sum(job.task.framing.fold.values())
+        tssm.window_starts = lambda *_: None  # training shares no work between windows
+        model.forward = lambda inputs, **rest: model.forecast({"inputs": inputs, **rest}, years)[:, -1]
     scorer, index = Scorer(job), job.task.index("test")
     scorer.outcome(index, np.arange(8))
     return timed(scorer.measure, "test", index)

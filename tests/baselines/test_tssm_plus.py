@@ -73,7 +73,7 @@ def with_random_weights(job):
 
 
 def batch_of(job, site, origin, panel=None):
-    batches = Batches(panel, job.task.windows, job.scaling, job.device) if panel else job.batches
+    batches = Batches(panel, job.task.windows, job.scaling, job.device, job.task.profile) if panel else job.batches
     return batches.inputs(site, origin, job.fields) | batches.targets(job.task.windows.targets(site, origin, HORIZON))
 
 
