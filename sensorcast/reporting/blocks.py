@@ -37,4 +37,4 @@ class Page:
     subtitle: str
     synthetic: bool
     sections: Sequence[Section]
-    headlines: Sequence[tuple[str, str]] = ()  # a label and a figure
+    headlines: Sequence[tuple[str, ...]] = ()  # a label, a figure, and any remarks to stand under it

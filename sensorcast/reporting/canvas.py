@@ -17,12 +17,22 @@ from sensorcast.reporting.labels import FONT, font_with
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"
-INK, GREY, RAMP = "#1f2933", "#7b8794", "viridis"
-MARKERS, DASHES = "osD^vPX", ("-", "--", ":", "-.")
+INK = "#1f2933"
+GREY = "#7b8794"
+RAMP = "viridis"
+MARKERS = "osD^vPX"
+DASHES = ("-", "--", ":", "-.")
 WIDTH = 11.0  # inches
 LEGEND_LETTERS = 130  # that fit in that width
 MOST_MARKERS = 24  # on a line
-MAKER = "sensorcast report"  # in a signed PNG
+MOST_PANELS = 12
+MAKER = "sensorcast report"  # signs every page and picture, so that a later one may replace it
+SIGNATURES: dict[str, dict[str, Any]] = {  # by format, the arguments of `savefig` that write it
+    "png": {"metadata": {"Software": MAKER}},
+    **{kind: {"metadata": {"Creator": MAKER}} for kind in ("svg", "pdf")},
+    **{kind: {"pil_kwargs": {"comment": MAKER}} for kind in ("jpg", "jpeg")},
+    "webp": {"pil_kwargs": {"xmp": MAKER.encode()}},
+}
 
 STYLE: dict[str, Any] = {
     "text.parse_math": False,  # a name such as $x^$ is text
@@ -70,7 +80,7 @@ def styled() -> AbstractContextManager[None]:
 
 
 def panels(title: str, count: int = 1, columns: int = 3, height: float = 2.8) -> tuple[Figure, list[Axes]]:
-    """A figure of `count` panels, each about `height` inches tall."""
+    """A figure called `title` of `count` panels in `columns` columns, each about `height` inches tall."""
     columns = min(columns, count)
     rows = math.ceil(count / columns)
     figure = Figure((WIDTH, rows * height + 0.8), layout="constrained")
@@ -102,14 +112,16 @@ def legend(figure: Figure, entries: Sequence[tuple[Artist, str]]) -> None:
 
 
 def say(axes: Axes, words: str) -> None:
-    """Explain a panel that has nothing to draw."""
+    """Put `words` in `axes`, which has nothing to draw."""
     axes.text(0.5, 0.5, words, transform=axes.transAxes, ha="center", va="center", color=GREY)
 
 
-def render(figure: Figure, kind: str = "png", signed: bool = False) -> bytes:
+def render(figure: Figure, kind: str = "png") -> bytes:
+    """`figure` as a signed file of the format `kind`."""
     for text in figure.findobj(Text):
         others = {font_with(letter) or FONT for letter in text.get_text() if letter.isprintable()} - {FONT}
         if others:
             text.set_fontfamily([FONT, *sorted(others)])
-    figure.savefig(image := io.BytesIO(), format=kind, metadata={"Software": MAKER} if signed else None)
+    image = io.BytesIO()
+    figure.savefig(image, format=kind, **SIGNATURES[kind])
     return image.getvalue()

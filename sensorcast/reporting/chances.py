@@ -10,19 +10,19 @@ from matplotlib.figure import Figure
 
 from sensorcast.metrics.extremes import RARITIES
 from sensorcast.reporting.canvas import GREY, Chart, legend, line_style, panels, say
-from sensorcast.reporting.labels import VARIABLES, drawable, is_direction
+from sensorcast.reporting.labels import drawable
 from sensorcast.reporting.scored import Scored
 
 FEWEST_CASES = 20  # a band with fewer is noise
 Draw = Callable[[Axes, int, int, dict[str, Any]], Artist | None]  # also given the group, the rarity and the look
 
 
-def _figure(scored: Scored, title: str, diagonal: str, draw: Draw, **axis: Any) -> Figure:
-    """A panel for each rarity, with a line for each station variable or one for all series."""
+def _figure(scored: Scored, title: str, diagonal: str, draw: Draw, **axis: Any) -> Figure | None:
+    """A panel for each rarity, with a line for each station variable or one for all series. None if all are empty."""
     groups = {0: "All series"}
-    if scored.run.station_ids:
-        names = enumerate(scored.run.series)
-        groups = {group: VARIABLES.get(name, (name,))[0] for group, name in names if not is_direction(name)}
+    if "variables" in scored.metrics:
+        targets = enumerate(scored.run.schema.targets)
+        groups = {group: target.quantity or target.name for group, target in targets if not target.circular}
     figure, grid = panels(f"{title}, {scored.words}", len(RARITIES), height=3.6)
     entries: list[tuple[Artist, str]] = []
     even = np.linspace(0, 1, 101) ** 2
@@ -38,10 +38,12 @@ def _figure(scored: Scored, title: str, diagonal: str, draw: Draw, **axis: Any) 
         for side in (axes.xaxis, axes.yaxis):
             side.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     legend(figure, [*entries, (guide, diagonal)])
-    return figure
+    return figure if entries else None
 
 
-def reliability(scored: Scored) -> Chart:
+def reliability(scored: Scored) -> list[Chart]:
+    """The chances that `scored` gave against how often the events happened, if there are enough cases."""
+
     def draw(axes: Axes, group: int, rarity: int, look: dict[str, Any]) -> Artist | None:
         bands = scored.errors["reliability"][group, rarity]
         cases, events, chances = bands[:, bands[0] >= FEWEST_CASES]
@@ -52,7 +54,8 @@ def reliability(scored: Scored) -> Chart:
         "An event is a value above that percentile of its own series' training data. Below the diagonal, the chances "
         f"were too high. Bands of chance with under {FEWEST_CASES} cases are left out."
     )
-    return Chart("reliability", _figure(scored, "Reliability", "Perfectly reliable", draw, **labels), caption)
+    figure = _figure(scored, "Reliability", "Perfectly reliable", draw, **labels)
+    return [Chart("reliability", figure, caption)] if figure else []
 
 
 def _warning_point(scores: Mapping[str, Any], rarity: float, calm: float, events: float) -> tuple[float, float]:
@@ -64,19 +67,23 @@ def _root(shares: Any) -> Any:
     return np.sqrt(np.maximum(shares, 0))
 
 
-def hits_and_false_alarms(scored: Scored) -> Chart:
+def hits_and_false_alarms(scored: Scored) -> list[Chart]:
+    """How well `scored` tells events from calm times, if it had any events."""
+
     def draw(axes: Axes, group: int, rarity: int, look: dict[str, Any]) -> Artist | None:
         calm, events = np.pad(scored.errors["roc"][group, rarity], ((0, 0), (1, 0)))
         if not (calm[-1] and events[-1]):
             return None
         metrics = scored.metrics
-        scores = metrics["variables"][scored.run.series[group]] if scored.run.station_ids else metrics["overall"]
+        scores = metrics["variables"][scored.run.series[group]] if "variables" in metrics else metrics["overall"]
         axes.plot(*_warning_point(scores, RARITIES[rarity], calm[-1], events[-1]), markersize=7, **look)
         look["markevery"] = []  # the legend still shows the marker
         return axes.plot(calm / calm[-1], events / events[-1], **look)[0]
 
     labels = {"xlabel": "False-alarm rate (square-root scale)", "ylabel": "Hit rate"}
     figure = _figure(scored, "Hit rate against false alarms", "No skill", draw, **labels)
+    if figure is None:
+        return []
     for axes in figure.axes:
         formatter = axes.xaxis.get_major_formatter()
         axes.set_xscale("function", functions=(_root, np.square))
@@ -84,6 +91,7 @@ def hits_and_false_alarms(scored: Scored) -> Chart:
         axes.xaxis.set_major_formatter(formatter)
     caption = (
         "Along a curve, warnings are given at ever lower chances. The false-alarm rate is the share of non-events that "
-        "got a warning. The marker is the rule tuned on validation data to warn as often as events happen."
+        "got a warning. The marker is the run's own rule, which validation data, if there is any, tunes to warn as "
+        "often as events happen."
     )
-    return Chart("hits_and_false_alarms", figure, caption)
+    return [Chart("hits_and_false_alarms", figure, caption)]

@@ -6,16 +6,20 @@ from sensorcast.errors import UserError
 from sensorcast.families import family_of
 from sensorcast.reporting import chances, curves, examples, run_tables
 from sensorcast.reporting.blocks import Block, Note, Page, Section
-from sensorcast.reporting.scored import Scored, unit_of
+from sensorcast.reporting.fitted import Verdict, scored_weights
+from sensorcast.reporting.roles import column_roles
+from sensorcast.reporting.scored import Scored, period_sizes, unit_of
 from sensorcast.reporting.station_map import station_map
 from sensorcast.reporting.worst import worst
 from sensorcast.runs import Run
 
 FLATTERED = "Intervals and warnings were calibrated on this same validation data, which flatters them."
+UNFINISHED = "There are no scores yet. Let the run finish, or start it again."
+NOTHING_HELD_OUT = "No data was held out, so this run has no scores. Treat its forecasts with care."
 
 
 def _own_figures(run: Run) -> list[Block]:
-    family = family_of(str(run.config["MODEL.ARCH"]))
+    family = family_of(str(run.config.MODEL.ARCH))
     if family is None or family.figures is None:
         return []
     try:
@@ -24,29 +28,49 @@ def _own_figures(run: Run) -> list[Block]:
         return [Note(f"The model's own figures are left out. {error}", warning=True)]
 
 
-def _results(splits: list[Scored]) -> list[Section]:
-    if not splits:
-        return [Section("Scores", [Note("There are no scores yet. Let the run finish, or start it again.", True)])]
-    scored, quantiles = splits[0], "reliability" in splits[0].errors
-    caveats = [Note(FLATTERED, warning=True)] * (quantiles and scored.split == "val")
-    tables = [table for one in splits for table in run_tables.score_tables(one, folded=one is not scored)]
-    extremes = [chances.reliability(scored), chances.hits_and_false_alarms(scored)] if quantiles else []
+def _caveats(scored: Scored) -> list[Note]:
+    return [Note(FLATTERED, warning=True)] if "reliability" in scored.errors and scored.split == "val" else []
+
+
+def _scores(splits: list[Scored], folded: bool) -> list[Block]:
+    tables = [table for one in splits for table in run_tables.score_tables(one, folded or one is not splits[0])]
+    return [*_caveats(splits[0]), *tables]
+
+
+def _figures(scored: Scored) -> list[Section]:
+    by_lead = [curves.lead_time(scored)] if len(scored.errors["count"]) > 1 else []
+    extremes = []
+    if "reliability" in scored.errors:
+        extremes = [*chances.reliability(scored), *chances.hits_and_false_alarms(scored)]
     return [
-        Section("Scores", [*caveats, *tables]),
         Section("Forecasts", [examples.forecasts(scored)]),
-        Section("Errors", [curves.lead_time(scored), *worst(scored), *station_map(scored)]),
-        Section("Extremes", [*caveats, *extremes]),
+        Section("Errors", [*by_lead, *worst(scored), *station_map(scored)]),
+        Section("Extremes", [*_caveats(scored), *extremes] if extremes else []),
     ]
 
 
 def run_page(run: Run) -> Page:
-    splits, data = Scored.splits(run), run.facts["data"]
-    sections = [
-        Section("What was run", [run_tables.description(run, splits), run_tables.settings(run)]),
-        *_results(splits),
-        Section("Training", curves.learning(run)),
-        Section("Inside the model", _own_figures(run)),
-    ]
-    subtitle = f"Overall scores on {splits[0].words} ({unit_of(run)})" if splits else "Not scored yet"
-    headlines = run_tables.headlines(splits[0]) if splits else []
+    """The page of `run`. A fitted run leads with its verdict, and any other with its overall scores."""
+    splits = Scored.splits(run)
+    verdict = Verdict.of(run, splits)
+    facts = [run_tables.description(run, splits), *column_roles(run), run_tables.settings(run)]
+    what = Section("What was run", facts)
+    headlines = []
+    if verdict:
+        subtitle = verdict.sentence()
+        headlines = verdict.headlines()
+        result = Section("Result", [*verdict.blocks(), *scored_weights(run, splits)])
+        sections = [result, what, *_figures(splits[0]), Section("All scores", _scores(splits, folded=True))]
+    elif splits:
+        subtitle = f"Overall scores on {splits[0].words} ({unit_of(run)})"
+        headlines = run_tables.headlines(splits[0])
+        scores = Section("Scores", [*_scores(splits, folded=False), *scored_weights(run, splits)])
+        sections = [what, scores, *_figures(splits[0])]
+    else:
+        sizes = period_sizes(run)
+        held_out = sizes["val"] or sizes["test"]
+        subtitle = "Not scored yet" if held_out else "Not scored"
+        sections = [Section("Scores", [Note(UNFINISHED if held_out else NOTHING_HELD_OUT, warning=True)]), what]
+    sections += [Section("Training", curves.learning(run)), Section("Inside the model", _own_figures(run))]
+    data = run.facts["data"]
     return Page(f"{run.facts['name']} on {data['name']}", subtitle, data["synthetic"], sections, headlines)

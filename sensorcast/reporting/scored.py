@@ -1,5 +1,6 @@
-"""What a run's folder holds about one scored split."""
+"""What a run holds about one scored split."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -7,26 +8,23 @@ from typing import Any
 import numpy as np
 
 from sensorcast.data.splits import WORDS
-from sensorcast.files import read_json
-from sensorcast.runs import SCORES, TRAINING, Run, load_array
+from sensorcast.runs import Run, names
 
 
 def mean(total: np.ndarray, count: np.ndarray) -> np.ndarray:
-    """NaN where nothing was scored."""
+    """`total` over `count`, and NaN where nothing was scored."""
     return total / np.where(count > 0, count, np.nan)
 
 
-def training_of(run: Run) -> dict[str, Any] | None:
-    return read_json(run.folder / TRAINING) if (run.folder / TRAINING).exists() else None
-
-
-def zone_of(run: Run) -> str | None:
-    return run.clock.zone or ("UTC" if run.station_ids else None)
-
-
 def unit_of(run: Run) -> str:
-    """What a score over all series is measured in."""
-    return "data's units" if run.config["SCALER.PARAM.rescale"] else "scaled values"
+    """What a score over all series of `run` is measured in."""
+    return "data's units" if run.config.SCALER.PARAM.rescale else "scaled values"
+
+
+def period_sizes(run: Run) -> dict[str, int]:
+    """How many steps each of "train", "val" and "test" has in `run`. The last two may have none."""
+    split = run.facts["split"]
+    return dict(zip(WORDS, np.diff([split["start"], *split["edges"]]).tolist(), strict=True))
 
 
 @dataclass(frozen=True)
@@ -36,8 +34,8 @@ class Scored:
 
     @classmethod
     def splits(cls, run: Run) -> list["Scored"]:
-        """The splits that were scored. Figures are of the first: test, if there is one."""
-        done = read_json(run.folder / SCORES) if (run.folder / SCORES).exists() else {}
+        """The splits of `run` that were scored. Figures are of the first: test, if there is one."""
+        done = run.get(names.SCORES, {})
         return [cls(run, split) for split in ("test", "val") if split in done]
 
     @property
@@ -46,26 +44,27 @@ class Scored:
 
     @cached_property
     def record(self) -> dict[str, Any]:
-        return read_json(self.run.folder / SCORES)[self.split]
+        return self.run.read(names.SCORES)[self.split]
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
-        return read_json(self.run.folder / f"{self.split}_metrics.json")
+        return self.run.read(names.metrics(self.split))
 
     @cached_property
     def errors(self) -> dict[str, np.ndarray]:
-        return load_array(self.run.folder / f"{self.split}_errors.npz")
+        return self.run.read(names.errors(self.split))
 
     @cached_property
     def examples(self) -> dict[str, np.ndarray]:
-        return load_array(self.run.folder / f"{self.split}_examples.npz")
+        return self.run.read(names.examples(self.split))
 
-    def by_lead(self, series: int | None = None, power: int = 1) -> np.ndarray:
-        """MAE, or with power 2 RMSE: of one series in its own units, or of all in the scores' units."""
-        total, count = self.errors["absolute" if power == 1 else "squared"], self.errors["count"]
+    def by_lead(self, series: Sequence[int] | None = None, power: int = 1) -> np.ndarray:
+        """MAE, or with `power` 2 RMSE: of some `series` in their own unit, or of all in the scores' units."""
+        total = self.errors["absolute" if power == 1 else "squared"]
+        count = self.errors["count"]
         if series is None:
             return mean((total / self.errors["unit"] ** power).sum(1), count.sum(1)) ** (1 / power)
-        return mean(total[:, series], count[:, series]) ** (1 / power)
+        return mean(total[:, series].sum(1), count[:, series].sum(1)) ** (1 / power)
 
     @cached_property
     def by_series(self) -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sensorcast.reporting.blocks import Block, Note
-from sensorcast.reporting.canvas import INK, RAMP, WIDTH, Chart, panels, say
+from sensorcast.reporting.canvas import INK, MOST_PANELS, RAMP, WIDTH, Chart, panels, say
 from sensorcast.reporting.labels import drawable, variable_label
 from sensorcast.reporting.scored import Scored
 from sensorcast.reporting.worst import ranked
@@ -28,8 +28,9 @@ def _latitude(degrees: float, _: object) -> str:
 
 
 def station_map(scored: Scored) -> list[Block]:
+    """A map for each variable of `scored`, if it has more than one station."""
     run = scored.run
-    if run.coordinates is None or not run.station_ids:
+    if run.coordinates is None or len(run.schema.sites) < 2:
         return []
     placed = np.flatnonzero(np.isfinite(run.coordinates[:, :2]).all(axis=1))
     if not len(placed):
@@ -39,12 +40,15 @@ def station_map(scored: Scored) -> list[Block]:
         east = east % 360
     stretch = 1 / np.cos(np.radians(min(abs(north.max() + north.min()) / 2, 70)))
     tall = max(np.ptp(north), 0.45 * np.ptp(east) / stretch, 0.5)
-    x, y = _limits(east, 0.9 * tall * stretch), np.clip(_limits(north, tall), -90, 90)
+    x = _limits(east, 0.9 * tall * stretch)
+    y = np.clip(_limits(north, tall), -90, 90)
     shape = (y[1] - y[0]) * stretch / (x[1] - x[0])
     columns = 2 if shape < 0.7 else 3
 
-    layers = {"All variables (scaled values)": scored.by_station}
-    layers |= zip(map(variable_label, run.series), scored.by_station_and_variable.T, strict=True)
+    shown = run.schema.targets[: MOST_PANELS - 1]
+    layers = dict(zip(map(variable_label, shown), scored.by_station_and_variable.T, strict=False))
+    if len(layers) > 1:
+        layers = {"All variables (scaled values)": scored.by_station} | layers
     height = 0.72 * WIDTH / columns * shape + 0.5
     figure, grid = panels(f"MAE by station, {scored.words}", len(layers), columns, height)
     crowded = len(placed) > CROWD
@@ -59,12 +63,14 @@ def station_map(scored: Scored) -> list[Block]:
             say(axes, "Nothing was scored")
             continue
         low, high = np.percentile(errors[order], [2, 98] if crowded else [0, 100])
-        size, edge = float(np.clip(6000 / len(placed), 3, 70)), 0 if crowded else 0.5
+        size = float(np.clip(6000 / len(placed), 3, 70))
+        edge = 0 if crowded else 0.5
         dots = axes.scatter(east[order], north[order], size, errors[order], cmap=RAMP, linewidths=edge, edgecolors=INK)
         dots.set_clim(low, high)
         figure.colorbar(dots, axes.inset_axes((1.03, 0, 0.04, 1)), extend="both" if crowded else "neither")
     caption = "Each dot is a station, and yellow is worst."
-    caption += " Colours span the 2nd to the 98th percentile." * crowded
-    if missing := len(run.station_ids) - len(placed):
+    if crowded:
+        caption += " Colours span the 2nd to the 98th percentile."
+    if missing := len(run.schema.sites) - len(placed):
         caption += f" Left out for having no coordinates: {missing:,}."
     return [Chart("station_map", figure, caption)]

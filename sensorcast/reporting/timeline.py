@@ -24,8 +24,8 @@ class Timeline:
     direction: bool = False  # degrees wrap around, so they are drawn as dots
 
 
-def _days(times: pd.DatetimeIndex) -> np.ndarray:
-    """Real time, so that a line runs straight on where clocks change."""
+def days_of(times: pd.DatetimeIndex) -> np.ndarray:
+    """`times` on the x axis. It is real time, so that a line runs straight on where clocks change."""
     return dates.date2num((times.tz_convert(None) if times.tz else times).to_numpy())
 
 
@@ -34,31 +34,37 @@ def _tint(strength: float) -> np.ndarray:
     return 1 - strength * (1 - np.array(to_rgb(BLUE)))
 
 
-def draw_curve(axes: Axes, curve: Curve, direction: bool, **look: Any) -> Artist:
-    times, values = curve
+def _alone(values: np.ndarray) -> np.ndarray:
+    """The values between two gaps, which neither a line nor a band can show."""
     known = np.pad(np.isfinite(values), 1)
-    alone = known[1:-1] & ~known[:-2] & ~known[2:]  # a line cannot show a value between two gaps
+    return known[1:-1] & ~known[:-2] & ~known[2:]
+
+
+def draw_curve(axes: Axes, curve: Curve, direction: bool, **look: Any) -> Artist:
+    """Draw `curve` in `axes` with Matplotlib's arguments `look`: as dots if it is a `direction`, or else as a line."""
+    times, values = curve
+    alone = _alone(values)
     if direction:
         look |= {"linestyle": "none", "marker": "o", "markersize": 2.2}
     elif alone.any():
         look |= {"marker": "o", "markersize": 3, "markevery": alone.tolist()}
-    return axes.plot(_days(times), values, **look)[0]
+    return axes.plot(days_of(times), values, **look)[0]
 
 
 def draw_timeline(axes: Axes, timeline: Timeline) -> list[tuple[Artist, str]]:
-    """Returns the legend's entries."""
-    times, direction = timeline.forecast[0], timeline.direction
-    days = _days(times)
+    """Draw `timeline` in `axes`, and return the legend's entries."""
+    times = timeline.forecast[0]
+    direction = timeline.direction
+    days = days_of(times)
     entries = [
         (draw_curve(axes, timeline.observed, direction, color=INK, linewidth=1.1, zorder=3), "Observed"),
         (draw_curve(axes, timeline.forecast, direction, color=BLUE, linewidth=2, zorder=4), "Forecast"),
     ]
     for rank, (label, bounds) in enumerate(timeline.bands.items()):
         shade: dict[str, Any] = {"color": _tint(0.2 + 0.4 * rank / len(timeline.bands)), "zorder": 0.4}
-        if len(days) > 1:
-            entries.append((axes.fill_between(days, *bounds, linewidth=0, **shade), label))
-        else:
-            entries.append((axes.vlines(days, *bounds, linewidth=7, **shade), label))
+        entries.append((axes.fill_between(days, *bounds, linewidth=0, **shade), label))
+        if (alone := _alone(bounds[0])).any():
+            axes.vlines(days[alone], bounds[0][alone], bounds[1][alone], linewidth=7, **shade)
     axes.axvline(days[0], color=GREY, linewidth=0.8, linestyle=":")
     # Ticks on round days of the month would collide where one month meets the next.
     round_ticks = not 4 <= np.ptp(axes.get_xlim()) <= 90
@@ -76,8 +82,10 @@ def draw_timeline(axes: Axes, timeline: Timeline) -> list[tuple[Artist, str]]:
 
 
 def moment(time: pd.Timestamp) -> str:
+    """`time` in words."""
     return f"{time:%a %d %b %Y, %H:%M}".removesuffix(", 00:00")
 
 
 def time_label(zone: object) -> str:
+    """The label of a time axis in `zone`, which may be None."""
     return f"Time ({zone})" if zone else "Time"

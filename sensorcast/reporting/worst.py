@@ -11,14 +11,15 @@ MOST = 12
 
 
 def ranked(errors: np.ndarray) -> np.ndarray:
-    """Positions from the largest error to the smallest, without those that were never scored."""
+    """Positions from the largest of `errors` to the smallest, without those that were never scored."""
     return np.argsort(-errors, kind="stable")[: np.isfinite(errors).sum()]
 
 
 def _chart(title: str, names: list[str], errors: np.ndarray, noun: str, label: str) -> Chart:
     order = ranked(errors)
-    top, median = order[:MOST], float(np.nanmedian(errors))
-    figure, grid = panels(title, 1 + (len(order) > MOST), height=0.5 + 0.23 * len(top))
+    top = order[:MOST]
+    median = float(np.nanmedian(errors))
+    figure, grid = panels(title, 2 if len(order) > MOST else 1, height=0.5 + 0.23 * len(top))
     bars = grid[0].barh(range(len(top)), errors[top], 0.68, color=VERMILION)
     grid[0].bar_label(bars, [number(value) for value in errors[top]], padding=3, fontsize=8.5)
     grid[0].set_yticks(range(len(top)), [drawable(names[place]) for place in top])
@@ -39,16 +40,23 @@ def _chart(title: str, names: list[str], errors: np.ndarray, noun: str, label: s
 
 
 def worst(scored: Scored) -> list[Block]:
-    run = scored.run
-    if run.station_ids:
-        names, errors, noun, label = run.station_ids, scored.by_station, "stations", "MAE (scaled values)"
-        columns = dict(zip(map(variable_label, run.series), scored.by_station_and_variable.T, strict=True))
+    """A ranking of the stations of `scored`, or else of its series, if it has more than one."""
+    schema = scored.run.schema
+    if schema.sites:
+        noun = "stations"
+        label = "MAE (scaled values)"
+        errors = scored.by_station
+        columns = dict(zip(map(variable_label, schema.targets), scored.by_station_and_variable.T, strict=True))
     else:
-        names, errors, noun, label = run.series, scored.by_series, "series", f"MAE ({unit_of(run)})"
+        noun = "series"
+        label = f"MAE ({unit_of(scored.run)})"
+        errors = scored.by_series
         columns = {"MAE (data's units)": errors * scored.errors["unit"]}
-    order, columns = ranked(errors), {label: errors} | columns
+    names = list(schema.sites or schema.series)
+    order = ranked(errors)
+    columns = {label: errors} | columns
     blocks: list[Block] = []
-    if len(order):
+    if len(order) > 1:
         blocks.append(_chart(f"The worst {noun}, {scored.words}", names, errors, noun, label))
         body = [[names[place], *(number(column[place]) for column in columns.values())] for place in order[:MOST]]
         blocks.append(Table(f"The worst {noun} as a table of MAE", ["Name", *columns], body, folded=True))

@@ -1,25 +1,21 @@
-import base64
 import dataclasses
-import json
 import os
 import shutil
 import subprocess
-from html.parser import HTMLParser
 
 import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import WIDTHS, Line, command, hours, read, tiny_config, tiny_files, tiny_values, using
+from helpers import WIDTHS, Line, command, hours, read, tiny_config, tiny_values, using
 from matplotlib import dates
-from matplotlib.text import Text
+from pages import NAMES, Parsed, assert_self_contained, page, reported, words
 
 from sensorcast.baselines.STID import figures as stid_figures
 from sensorcast.baselines.STID.recipe import plus_model
 from sensorcast.baselines.TSSM import figures as tssm_figures
 from sensorcast.baselines.TSSM.recipe import tssm, tssm_plus
-from sensorcast.comparing import compare
 from sensorcast.data.clock import Clock
 from sensorcast.data.panel import table_panel
 from sensorcast.datasets.stations import open_store
@@ -27,52 +23,19 @@ from sensorcast.datasets.stations.synthetic import write_store
 from sensorcast.errors import UserError
 from sensorcast.reporting import chances, curves, examples, labels, report
 from sensorcast.reporting.canvas import legend, panels, render, styled
-from sensorcast.reporting.forecast import forecast_figure, plot_forecast
 from sensorcast.reporting.scored import Scored
 from sensorcast.reporting.station_map import station_map
 from sensorcast.runners import launch
-from sensorcast.runs import Run
+from sensorcast.runs import Run, names
 
-NAMES = ["<script>", "=1+1", "a_b&c", "$x^$", "_hidden", "温度", '"><img src=x>']
 MODEL = "<b>$m^$</b>"
 ZONE = "Asia/Kolkata"
-USUAL = {"forecasts", "lead_time", "worst", "learning"}
+USUAL = {"forecasts", "lead_time", "worst"}
 IDENTITIES = {"node_identities", "time_identities", "weekday_identities"}
 CHANCES = {"reliability", "hits_and_false_alarms"}
 BRIEF = {"TRAIN.NUM_EPOCHS": 1, "TRAIN.STEPS_PER_EPOCH": 2, "TRAIN.DATA.BATCH_SIZE": 4}
 
 pytestmark = pytest.mark.filterwarnings("error:Glyph", "error::RuntimeWarning:sensorcast.reporting")
-
-
-class Parsed(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.html, self.tags, self.texts = html, [], []
-        self.feed(html)
-        self.text = "\n".join(self.texts)
-        self.figures = {attributes["id"] for tag, attributes in self.tags if tag == "figure"}
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-
-    def handle_data(self, data):
-        self.texts.append(data.strip())
-
-    def after(self, text):
-        return self.texts[self.texts.index(text) + 1]
-
-
-def page(folder):
-    return Parsed((folder / "report.html").read_text(encoding="utf-8"))
-
-
-def reported(folder):
-    report(folder)
-    return folder
-
-
-def words(figure):
-    return [text.get_text() for text in figure.findobj(Text)]
 
 
 def train_table(out, changes, values, names):
@@ -88,12 +51,6 @@ def train_stations(folder, changes):
     lengths = {"DATASET.PARAM.input_len": 48, "DATASET.PARAM.output_len": 12, "EVAL.HORIZONS": None}
     config = tiny_config({"MODEL.PARAM": {}} | changes | BRIEF | sparse | lengths)
     return launch.train(config, folder / "run", "cpu", panel)
-
-
-def edit(path, change):
-    content = json.loads(path.read_text())
-    change(content)
-    path.write_text(json.dumps(content))
 
 
 @pytest.fixture(autouse=True)
@@ -119,44 +76,16 @@ def stations(tmp_path_factory):
     return reported(train_stations(tmp_path_factory.mktemp("stations"), changes))
 
 
-@pytest.fixture(scope="module")
-def comparison(tmp_path_factory):
-    """A real comparison, then given a hostile label, a second protocol, a published row and a failure."""
-    folder = tmp_path_factory.mktemp("comparison")
-    compare(tiny_files(folder), ["STID", "HI"], folder / "out", seeds=1, gpus="cpu").require_all()
-
-    def extend(facts):
-        (group,) = facts["groups"]
-        group["rows"][1]["label"] = "_<script>$x^$"
-        alone = group["rows"][0] | {"label": "moved", "runs": ["gone"]}
-        alone["scores"] = alone["scores"] | {"TMP/MAE": {"mean": 2.5, "std": None}}
-        other = {"rows": [alone], "variables": ["TMP"], "columns": ["MAE", "TMP/MAE"]}
-        facts["groups"].append(group | other | {"protocol": group["protocol"] | {"horizon": 9}})
-        group["published"] = [{"label": "Old (paper)", "scores": {"MAE": 1.5}}]
-        facts["failures"] = [{"label": "a_b&c", "seed": 1, "message": "<b>broke</b>", "run": "gone"}]
-
-    edit(folder / "out/comparison.json", extend)
-    return reported(folder / "out")
-
-
 @pytest.mark.parametrize(
     ("kind", "expected"),
     [
-        ("stid", USUAL | IDENTITIES),
-        ("stid_plus", USUAL | IDENTITIES | CHANCES),
+        ("stid", USUAL | IDENTITIES | {"learning"}),
+        ("stid_plus", USUAL - {"worst"} | IDENTITIES | CHANCES),
         ("stations", USUAL | CHANCES | {"station_map", "past_periods"}),
-        ("comparison", {"differences_1", "lead_time_1", "learning_1"}),
     ],
 )
 def test_a_page_has_its_figures_and_refers_to_nothing_outside(request, kind, expected):
-    folder = request.getfixturevalue(kind)
-    parsed, files = page(folder), list((folder / "report_figures").iterdir())
-    assert parsed.figures == {path.stem for path in files} == expected
-    links = [value for _, one in parsed.tags for name, value in one.items() if name in ("src", "href", "srcset")]
-    inlined = {"data:image/png;base64," + base64.b64encode(path.read_bytes()).decode() for path in files}
-    assert {link for link in links if not link.startswith("#")} == inlined
-    assert not {tag for tag, _ in parsed.tags} & {"script", "link", "iframe", "object", "b", "i"}
-    assert "url(" not in parsed.html and "@import" not in parsed.html
+    assert_self_contained(request.getfixturevalue(kind), expected)
 
 
 def test_names_stay_text_in_html(stid, stations):
@@ -207,7 +136,7 @@ def test_forecasts_are_drawn_at_their_times_in_the_datas_zone(stid):
 
 def test_the_warning_rule_lies_on_its_curve(stid_plus):
     scored = Scored(Run.open(stid_plus), "val")
-    _, rule, curve = chances.hits_and_false_alarms(scored).figure.axes[0].lines
+    _, rule, curve = chances.hits_and_false_alarms(scored)[0].figure.axes[0].lines
     (false_alarms, hits), points = rule.get_xydata()[0], curve.get_xydata()
     assert hits == scored.metrics["overall"]["warning_hit_rate_90"]
     assert points[[0, -1]].tolist() == [[0, 0], [1, 1]] and 0 < false_alarms < 0.5
@@ -246,9 +175,9 @@ def test_past_weeks_are_the_data_of_those_weeks(tmp_path):
     ("longitudes", "dots", "widest"), [([179, -179, 178], 3, 5), ([5, None, None], 1, 2), ([None] * 3, 0, 0)]
 )
 def test_the_map_copes_with_the_date_line_and_unknown_places(stations, longitudes, dots, widest):
-    facts = read(stations, "run.json")
-    facts["stations"]["coordinates"] = [[-17, east, 0] for east in longitudes]
-    (block,) = station_map(Scored(Run(stations, facts), "test"))
+    run = Run.open(stations)
+    run.facts["stations"]["coordinates"] = [[-17, east, 0] for east in longitudes]
+    (block,) = station_map(Scored(run, "test"))
     if dots:
         axes = block.figure.axes[0]
         assert len(axes.collections[0].get_offsets()) == dots and np.ptp(axes.get_xlim()) < widest
@@ -261,33 +190,22 @@ def test_a_users_class_is_not_run_and_undefined_stays_undefined(tmp_path):
     values[125:] = 0
     run = train_table(tmp_path / "run", using(Line) | BRIEF, values, ["a"])
     (run / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')\n")
-    edit(run / "run.json", lambda facts: facts["config"].update({"MODEL.ARCH": f"{run}/own.py:Line"}))
-    (run / "training.json").unlink()
-    figures = tmp_path / "out/page_figures"
-    figures.mkdir(parents=True)
-    (figures / "stale.png").write_bytes(render(panels("")[0], signed=True))
-    (figures / "mine.png").write_bytes(render(panels("")[0]))
+    facts = read(run, "run.json")
+    facts["config"]["MODEL.ARCH"] = f"{run}/own.py:Line"
+    Run.open(run).write({names.DESCRIPTION: facts}, remove=[names.TRAINING])
     with matplotlib.rc_context({"text.usetex": True}):
         command("report", run, "-o", tmp_path / "out/page.html")
     parsed = Parsed((tmp_path / "out/page.html").read_text(encoding="utf-8"))
     assert not (tmp_path / "ran").exists()
     assert parsed.after("MAE") == "undefined"
-    assert {path.stem for path in figures.iterdir()} == {"forecasts", "lead_time", "mine"}
+    assert {path.stem for path in (tmp_path / "out/page_figures").iterdir()} == {"forecasts", "lead_time"}
 
 
 def test_an_unfinished_run_says_what_it_lacks(stid, tmp_path):
-    shutil.copy(stid / "run.json", tmp_path)
-    text = page(reported(tmp_path)).text
+    folder = shutil.copytree(stid, tmp_path / "run")
+    Run.open(folder).write({}, remove=[*names.FROM_WEIGHTS, *names.CHECKPOINTS])
+    text = page(reported(folder)).text
     assert "no scores yet" in text and "no trained weights" in text
-
-
-def test_a_comparison_keeps_protocols_apart_and_shows_what_failed(comparison):
-    parsed = page(comparison)
-    assert {"Protocol 1: Tiny, 4 steps", "Protocol 2: Tiny, 9 steps", "_<script>$x^$"} <= set(parsed.texts)
-    assert float(parsed.after("Old (paper) (published)")) == 1.5
-    assert "Temperature (°C) moved 2.500" in " ".join(parsed.text.split())
-    assert "a_b&c failed (seed 1): <b>broke</b>" in parsed.text
-    assert "The curves leave out moved" in parsed.text and "embed_dim" in parsed.text
 
 
 def test_mistakes_are_explained(stid, tmp_path):
@@ -304,39 +222,6 @@ def test_mistakes_are_explained(stid, tmp_path):
             report(*arguments)
 
 
-def long_tables(names, variables=None):
-    times = pd.date_range("2024-03-30 20:00", periods=10, freq="h", tz="Europe/Amsterdam")
-    levels = {"timestamp": times, "series": names} | ({"variable": variables} if variables else {})
-    rows = pd.MultiIndex.from_product(levels.values(), names=list(levels)).to_frame(index=False)
-    rows["value"] = np.arange(len(rows), dtype=float)
-    ahead = rows[rows["timestamp"] >= times[7]].rename(columns={"value": "forecast"})
-    return rows[rows["timestamp"] < times[7]], ahead
-
-
-def test_a_plot_says_how_many_series_it_left_out():
-    recent, ahead = long_tables([*NAMES, *"abcdefgh"])
-    figure = forecast_figure(recent, ahead.assign(**{"q0.1": 0.0, "q0.9": 200.0, "q0.99": 300.0}))
-    assert [axes.get_title("left") for axes in figure.axes][:5] == NAMES[:5] and len(figure.axes) == 12
-    assert "3 left out" in figure.get_suptitle()
-    assert {"Quantiles 0.1 to 0.99", "Quantiles 0.5 to 0.9", "Time (Europe/Amsterdam)"} <= set(words(figure))
-    assert figure.axes[1].lines[1].get_ydata().tolist() == [106, 121, 136]
-    np.testing.assert_allclose(np.diff(figure.axes[0].lines[0].get_xdata()), 1 / 24)  # the clocks change here
-
-
-def test_a_plot_gives_each_station_a_column():
-    figure = forecast_figure(*long_tables(["x", "y"], ["TMP", "SLP"]))
-    assert [axes.get_title("left")[:6] for axes in figure.axes] == ["x: Tem", "y: Tem", "x: Sea", "y: Sea"]
-
-
-def test_a_plot_takes_its_format_from_the_suffix(tmp_path):
-    recent, ahead = long_tables(["$x^$"])
-    for name, start in {"a.PNG": b"\x89PNG", "a.svg": b"<?xml", "a.pdf": b"%PDF"}.items():
-        plot_forecast(recent.iloc[:0], ahead, tmp_path / name)
-        assert (tmp_path / name).read_bytes().startswith(start)
-    with pytest.raises(UserError, match=r"\.png"):
-        plot_forecast(recent, ahead, tmp_path / "a.csv")
-
-
 def test_chromium_shows_names_as_text(stid, tmp_path):
     browser = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if browser is None:
@@ -348,4 +233,4 @@ def test_chromium_shows_names_as_text(stid, tmp_path):
     shown = Parsed(subprocess.run(arguments, capture_output=True, timeout=120, check=True).stdout.decode())
     tags = [tag for tag, _ in shown.tags]
     assert set(NAMES) <= set(shown.texts)
-    assert "script" not in tags and tags.count("img") == len(USUAL | IDENTITIES)
+    assert "script" not in tags and tags.count("img") == len(page(stid).figures)
