@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from basicts.data import BasicTSDataset
+from basicts.data.base_dataset import BasicTSDataset
 from basicts.runners.callback import BasicTSCallback
 from basicts.scaler import ZScoreScaler
 from torch import Tensor
