@@ -35,8 +35,11 @@ def _as_text(cell: object) -> str:
 
 def spread_sample(column: pd.Series, size: int = 24) -> list[str]:
     """About `size` filled cells from all along the column, as text."""
-    cells = column.array[:: max(1, len(column) // size)]
-    return [str(cell) for cell in cells[~pd.isna(cells)].tolist()]
+    array = column.array
+    cells = (
+        array[at] for at in range(0, len(array), max(1, len(array) // size))
+    )  # Arrow would join its chunks to slice
+    return [str(cell) for cell in cells if pd.isna(cell) is not True]
 
 
 def sorted_distinct(numbers: np.ndarray) -> np.ndarray:

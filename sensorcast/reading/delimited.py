@@ -4,16 +4,15 @@ import csv
 import io
 from codecs import BOM_UTF8
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.csv
 
 from sensorcast.errors import UserError
 from sensorcast.reading import limits
+from sensorcast.reading.body import Body, Conversion, unclosed_quote
 from sensorcast.reading.context import Reading
 from sensorcast.reading.header import DATE, GAP, NUMBER, TEXT, Header, NoTableError, find_header, kind, probed
 from sensorcast.reading.names import listing, name_key, suggests_id, tidy
@@ -28,7 +27,7 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _LONG_LINE = 10_000  # characters. A few such lines show as much as many short ones
 _LONG_LINES_READ = 8
 _SAMPLED_CELLS = 4000  # that hint at the decimal mark
-_BLOCK_BYTES = 2**20  # that Arrow parses at a time, for every hundred columns
+_VERY_WIDE = 500  # columns
 _GAP_SPELLINGS = sorted({spelt for gap in GAPS for spelt in (gap, gap.upper(), gap.title())} | {"NaN"})
 
 NameTest = Callable[[str], bool]
@@ -76,9 +75,8 @@ def read_delimited(
         reading: The reading that this file is a part of, which takes the notes and replaces `options`.
     """
     reading = reading or Reading(options)
-    return parse_text(
-        as_utf8(data, label, reading.options.encoding, reading), label, reading, delimiter, header, wanted, text
-    )
+    content = as_utf8(data, label, reading.options.encoding, reading)
+    return parse_text(content, label, reading, delimiter, header, wanted, text)
 
 
 def parse_text(
@@ -102,29 +100,21 @@ def parse_text(
     first_rows = rows[top.first :]
     names = _names(top, first_rows, reading)
     above = "".join(lines[: starts[top.first]]).encode()
-    body = _Body(content, len(above), starts[top.first] + 1, label, delimiter, names, len(top.names or names))
+    body = Body(content, len(above), starts[top.first] + 1, label, delimiter, names, len(top.names or names))
 
     verbatim = _verbatim(names, first_rows, reading) | {at for at, name in enumerate(names) if text and text(name)}
-    sample = list(
-        islice((cell for row in first_rows for at, cell in enumerate(row) if at not in verbatim), _SAMPLED_CELLS)
-    )
+    other_cells = (cell for row in first_rows for at, cell in enumerate(row) if at not in verbatim)
+    sample = list(islice(other_cells, _SAMPLED_CELLS))
     mark = _decimal_mark(sample, delimiter, reading)
     if mark is None:
         verbatim = set(range(len(names)))
     kept = [at for at, name in enumerate(names) if wanted is None or wanted(name)]
-    conversion = pyarrow.csv.ConvertOptions(
-        column_types={str(at): pa.large_string() for at in verbatim},
-        include_columns=[str(at) for at in kept],
-        null_values=_GAP_SPELLINGS + reading.gap_words,
-        true_values=[],
-        false_values=[],
-        decimal_point=mark or ".",
-        check_utf8=False,
-    )
-    table, line_numbers = body.read(conversion)
+    fractions = {at for row in first_rows[:2] for at, cell in enumerate(row) if mark and mark in cell} - verbatim
+    gaps = _gap_spellings(first_rows, len(names)) + reading.gap_words
+    table, line_numbers = body.read(Conversion(kept, verbatim, fractions, gaps, mark or "."))
     kept_names = [names[at] for at in kept]
     sheet = Sheet(arrow_to_pandas(table), kept_names, [label], line_numbers, None, "line", delimiter, sample)
-    return _without_blanks_and_headers(replace(sheet, options=reading.options))
+    return _without_blanks_and_headers(replace(sheet, options=reading.options, short_lines=body.short_lines))
 
 
 def _top_lines(content: bytes, label: str) -> list[str]:
@@ -154,7 +144,7 @@ def _split(lines: list[str], delimiter: str, label: str = "") -> tuple[list[list
             rows.append(row)
             starts.append(reader.line_num)
     except csv.Error as error:
-        raise _unclosed_quote(label, starts[-1] + 1) from error
+        raise unclosed_quote(label, starts[-1] + 1) from error
     return rows, starts
 
 
@@ -170,7 +160,9 @@ def _delimiter(lines: list[str]) -> str:
         return len(rows) * (kinds.count(NUMBER) + kinds.count(DATE)) / max(len(kinds), 1)
 
     best = max("\t;|,", key=merit)
-    return best if merit(best) or not merit(" ") else " "
+    if merit(best):
+        return best
+    return " " if merit(" ") else max(",\t;|", key="".join(filled).count)
 
 
 def _names(header: Header, first_rows: list[list[str]], reading: Reading) -> list[str]:
@@ -183,17 +175,23 @@ def _names(header: Header, first_rows: list[list[str]], reading: Reading) -> lis
 
 def _verbatim(names: list[str], first_rows: list[list[str]], reading: Reading) -> set[int]:
     """Columns to keep as written, since Arrow would make 7 of the id 007, and a gap of the region NA."""
-    said = [
-        one for options in (reading.options, reading.hints) for one in (options.series_column, options.station_column)
-    ]
-    dated_by_format = reading.options.date_format or reading.hints.date_format
-    if dated_by_format:
-        said += [reading.options.time_column, names[0]]
+    said = []
+    for options in (reading.options, reading.hints):
+        said += [options.series_column, options.station_column]
+        if options.date_format:
+            said += [options.time_column, names[0]]
     keys = {name_key(part) for joined in said if joined for part in (joined, *joined.split("+"))}
     found = {at for at, name in enumerate(names) if name_key(name) in keys or suggests_id(name)}
     found |= {at for row in first_rows[:2] for at, cell in enumerate(row) if kind(cell) in (TEXT, DATE)}
     found |= {at for row in first_rows for at, cell in enumerate(row) if cell[:1] == "0" and cell[1:2].isdecimal()}
     return {at for at in found if at < len(names)}
+
+
+def _gap_spellings(first_rows: list[list[str]], width: int) -> list[str]:
+    """The gaps that Arrow is told of. It indexes them anew for each column, and any others are still read as text."""
+    if width < _VERY_WIDE:
+        return _GAP_SPELLINGS
+    return ["", *{cell for row in first_rows for cell in row}.intersection(_GAP_SPELLINGS)]
 
 
 def _decimal_mark(sample: list[str], delimiter: str, reading: Reading) -> str | None:
@@ -205,106 +203,6 @@ def _decimal_mark(sample: list[str], delimiter: str, reading: Reading) -> str | 
     if mark or spellings.doubtful.any():
         return mark
     return "," if delimiter == ";" else "."
-
-
-@dataclass(frozen=True)
-class _Body:
-    """The rows of data."""
-
-    content: bytes
-    start: int  # the byte at which they begin
-    first_line: int
-    label: str
-    delimiter: str
-    names: list[str]
-    named: int  # how many of the columns the header has
-
-    def read(self, conversion: pyarrow.csv.ConvertOptions) -> tuple[pa.Table, pd.Index]:
-        """The cells, and each row's line. Arrow takes only rows of equal length, so any others are evened out."""
-        end = len(self.content)
-        while end > self.start and self.content[end - 1] in b"\r\n\0\x1a":
-            end -= 1
-        data = np.frombuffer(self.content, np.uint8)[self.start : end]
-        newline = b"\n" if b"\n" in self.content else b"\r"
-        lines = pd.RangeIndex(self.first_line, self.first_line + self.content.count(newline, self.start, end) + 1)
-        limits.check_shape(len(lines), len(self.names) - 1)
-        spaced_quotes = self.delimiter != " " and f'{self.delimiter} "'.encode() in self.content[: 2**16]
-        try:
-            table = self._parse(_single_spaced(data) if self.delimiter == " " else data, conversion)
-            if len(table) == len(lines) and len(self.names) == self.named and not spaced_quotes:
-                return table, lines
-        except pa.ArrowInvalid:
-            pass
-        evened, line_numbers = self._evened(data.tobytes().decode())
-        return self._parse(evened, conversion), pd.Index(line_numbers)
-
-    def _parse(self, data: bytes | np.ndarray, conversion: pyarrow.csv.ConvertOptions) -> pa.Table:
-        width = len(self.names)
-        return pyarrow.csv.read_csv(
-            pa.BufferReader(pa.py_buffer(data)),
-            pyarrow.csv.ReadOptions(
-                use_threads=False,
-                block_size=_BLOCK_BYTES * min(1 + width // 100, 64),
-                column_names=[str(at) for at in range(width)],
-            ),
-            # With one column, a blank line is a gap.
-            pyarrow.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True, ignore_empty_lines=width > 1),
-            conversion,
-        )
-
-    def _evened(self, text: str) -> tuple[bytes, list[int]]:
-        """The rows written again at the table's width, without blank lines and comments, and the line of each."""
-        width = len(self.names)
-        lines = io.StringIO(text.replace("\0", ""), newline="")
-        stripped = map(str.strip, lines) if self.delimiter == " " else lines
-        reader = csv.reader(stripped, delimiter=self.delimiter, skipinitialspace=True)
-        evened = io.StringIO()
-        writer = csv.writer(evened, delimiter=self.delimiter)
-        numbers = []
-        line = self.first_line
-        try:
-            for row in reader:
-                next_line = self.first_line + reader.line_num
-                if next_line > line + 1:
-                    self._refuse_swallowed_rows(row, line)
-                if len(row) == self.named or self._is_data(row, line):
-                    writer.writerow(row[:width] + [""] * (width - len(row)))
-                    numbers.append(line)
-                line = next_line
-        except csv.Error as error:
-            raise _unclosed_quote(self.label, line) from error
-        return evened.getvalue().encode(), numbers
-
-    def _is_data(self, row: list[str], line: int) -> bool:
-        """For a row that is not as long as the header."""
-        if len(row) <= 1 and not "".join(row).strip():
-            return len(self.names) == 1
-        if row[0].startswith("#") and kind(row[0]) != GAP and (row[0][1:2] in " #" or NUMBER not in probed(row)):
-            return False
-        if any(kind(cell) != GAP for cell in row[self.named :]) and NUMBER in probed(row):
-            raise UserError(
-                f"{self.label}, line {line} has more cells than the table has columns. "
-                "Quote cells that hold the delimiter, such as numbers with a decimal comma."
-            )
-        return True
-
-    def _refuse_swallowed_rows(self, row: list[str], line: int) -> None:
-        """A note may run over several lines, but a stray quote takes whole rows of data into one cell."""
-        for inner in (inner for cell in row for inner in cell.splitlines()[1:3]):
-            cells = inner.split(self.delimiter)
-            if len(cells) >= self.named and {NUMBER, DATE} & set(probed(cells)):
-                raise _unclosed_quote(self.label, line)
-
-
-def _unclosed_quote(label: str, line: int) -> UserError:
-    return UserError(f"{label}, line {line} has a quote that is never closed, or a huge cell. Correct that line.")
-
-
-def _single_spaced(data: np.ndarray) -> np.ndarray:
-    """The bytes with one space between cells, and none at the ends of lines."""
-    blank = data <= ord(" ")
-    data = data[(data != ord(" ")) | ~np.append(blank[1:], True)]
-    return data[(data != ord(" ")) | np.insert(data[:-1] > ord(" "), 0, False)]
 
 
 def _without_blanks_and_headers(sheet: Sheet) -> Sheet:

@@ -83,7 +83,7 @@ def find_files(paths: Sequence[Path], stack: ExitStack) -> list[DataFile]:
     """Each file at `paths` once, hidden ones aside. Zips stay open until `stack` closes."""
     on_disk: dict[str, DataFile] = {}
     for path in paths:
-        found = [DataFile(inner, named=False) for inner in _walk(path)] if path.is_dir() else [DataFile(path)]
+        found = [DataFile(inner, named=False) for inner in _walk(path, set())] if path.is_dir() else [DataFile(path)]
         on_disk |= {os.path.realpath(file.path): file for file in found}
     return [inner for file in on_disk.values() for inner in _unzipped(file, stack)]
 
@@ -93,7 +93,11 @@ def _is_hidden(name: str) -> bool:
     return any(part.startswith((".", "__MACOSX", "~$")) for part in PurePath(name).parts)
 
 
-def _walk(folder: Path) -> Iterator[Path]:
+def _walk(folder: Path, seen: set[str]) -> Iterator[Path]:
+    """Links are followed, so `seen` holds the folders that were walked already."""
+    if os.path.realpath(folder) in seen:
+        return
+    seen.add(os.path.realpath(folder))
     with reporting(str(folder)):
         entries = sorted(folder.iterdir(), key=lambda entry: natural_order(entry.name))
     for entry in entries:
@@ -101,8 +105,8 @@ def _walk(folder: Path) -> Iterator[Path]:
             continue
         if entry.is_file():
             yield entry
-        elif entry.is_dir() and not entry.is_symlink() and not (entry / "run.json").exists():  # a run holds a copy
-            yield from _walk(entry)
+        elif entry.is_dir() and not (entry / "run.json").exists():  # a run holds a copy
+            yield from _walk(entry, seen)
 
 
 def _unzipped(file: DataFile, stack: ExitStack) -> list[DataFile]:

@@ -34,6 +34,7 @@ class Sheet:
     line_word: str = "row"
     delimiter: str | None = None  # None unless the cells came from text
     sample: list[str] = field(default_factory=list)  # numbers as the text had them, which may show the decimal mark
+    short_lines: list[int] = field(default_factory=list)  # that had fewer cells than the header
     numbered_columns: bool = False  # the names were whole numbers, not text
     attributes: dict[str, Any] = field(default_factory=dict)  # the `DataFrame.attrs` that a Parquet file keeps
     options: ReadOptions = NO_OPTIONS  # for `numbers` and `times`
@@ -157,4 +158,6 @@ def arrow_to_pandas(table: pa.Table) -> pd.DataFrame:
     for at, kind in enumerate(table.schema.types):
         if pa.types.is_decimal(kind) or pa.types.is_null(kind):
             table = table.set_column(at, table.field(at).name, table.column(at).cast(pa.float64()))
-    return table.to_pandas(date_as_object=False, use_threads=False, types_mapper=_TEXT_TYPES.get)
+    return table.to_pandas(
+        pa.system_memory_pool(), date_as_object=False, use_threads=False, types_mapper=_TEXT_TYPES.get
+    )

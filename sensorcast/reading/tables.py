@@ -114,11 +114,12 @@ class TableReader:
             holidays=reading.expected.schema.holidays if reading.expected else reading.options.holidays,
             whole_number_ids=whole_numbers and all(map(is_whole_number, targets.members)),
         )
+        precision = np.float64 if schema.levels.any() else np.float32
         return make_panel(
             self.name,
             schema,
             timeline.times,
-            targets.values.transpose(1, 0, 2),
+            np.ascontiguousarray(targets.values.transpose(1, 0, 2), precision),
             inputs={variable.name: array for variable, array in inputs.items()},
             static={variable.name: array for variable, array in static.items()},
         )

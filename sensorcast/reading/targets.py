@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sensorcast.data.panel import Panel
-from sensorcast.data.schema import Variable, level_for
+from sensorcast.data.schema import FLOAT32_DIGITS_TO_SPARE, Variable, level_for
 from sensorcast.errors import UserError
 from sensorcast.reading.context import Reading
 from sensorcast.reading.markers import Earlier, set_aside
 from sensorcast.reading.names import JOIN, listing, natural_order, respell
 from sensorcast.reading.slots import Slots
+
+_GLANCED_STEPS = 100
 
 
 @dataclass(frozen=True)
@@ -171,7 +173,15 @@ def with_levels(targets: Targets, reading: Reading) -> Targets:
     """Give each series that the run does not have the level from which it is stored."""
     in_run = set(reading.expected.schema.series) if reading.expected else set()
     variables = list(targets.variables)
-    for at, variable in enumerate(variables):
+    if in_run.issuperset(variable.name for variable in variables):
+        return targets
+    # Most series are cleared at a glance, by changes that are large for their size all along.
+    starts = np.arange(0, len(targets.values) - 1, max(1, len(targets.values) // _GLANCED_STEPS))
+    changes = abs(targets.values[starts + 1] - targets.values[starts])
+    large = changes * FLOAT32_DIGITS_TO_SPARE > np.fmax.reduce(abs(targets.values[starts]), axis=(0, 1), initial=0)
+    cleared = large.sum(axis=(0, 1)) > 0.9 * (changes > 0).sum(axis=(0, 1))
+    for at in np.flatnonzero(~cleared):
+        variable = variables[at]
         if variable.name not in in_run and (level := level_for(targets.values[:, :, at].T.ravel())):
             variables[at] = replace(variable, level=float(np.float32(level)))  # so that a reading of 0 stays exactly 0
     return replace(targets, variables=variables)

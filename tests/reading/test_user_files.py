@@ -13,6 +13,7 @@ from user_tables import assert_holds, clean, long, noted, read, save
 
 from sensorcast.errors import UserError
 from sensorcast.reading import limits
+from sensorcast.reading.delimited import read_delimited
 from sensorcast.reading.options import ReadOptions
 
 FRAME = clean()
@@ -230,3 +231,34 @@ read_panel({str(save(tmp_path, CSV))!r})
 assert not {{"torch", "scipy", "h5py", "openpyxl", "numba", "pyarrow.parquet"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_jottings_beside_a_sheet_are_left_out_aloud(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        FRAME.to_excel(book, sheet_name="data")
+        book.sheets["data"]["F30"] = "meter swapped"
+        book.sheets["data"]["G2"] = 17
+    table = read(tmp_path / "t.xlsx")
+    assert_holds(table, FRAME)
+    assert noted(table, "'column 6', 'column 7'")
+
+
+def test_a_stray_quote_swallows_no_rows_in_silence(tmp_path):
+    text = FRAME.assign(note="ok").to_csv()
+    assert_holds(read(save(tmp_path, text.replace(",ok", ',"two\nlines"', 3))), FRAME)
+    with pytest.raises(UserError, match="line 2 has a quote"):
+        read(save(tmp_path, text.replace(",ok", ',"ok', 1)))
+
+
+def test_a_sheet_gives_typed_columns_and_names_the_line_of_a_fault():
+    data = b'#DEBUG: rows\nid,when,hpa,skip\n007,2024-01-01 01:00+01:00,"1,013",x\n'
+    data += b"\n008,2024-01-01 01:00Z,M,y\n9,soon,998.5,z\n"
+    sheet = read_delimited(data, "s.csv", wanted=lambda name: name != "skip")
+    assert (sheet.names, sheet.text("id")[1]) == (["id", "when", "hpa"], ["007", "008", "9"])
+    np.testing.assert_array_equal(sheet.numbers("hpa", ["M"]), [1013, np.nan, 998.5])
+    assert sheet.take(slice(2)).times("when").astype(str).tolist() == ["2024-01-01T00:00:00", "2024-01-01T01:00:00"]
+    assert read_delimited(b"from,to\nhall,roof\nroof\nyard,hall", "e.csv", header=True).short_lines == [3]
+    with pytest.raises(UserError, match=r"s\.csv, line 5.*'M'"):
+        sheet.numbers("hpa")
+    with pytest.raises(UserError, match=r"s\.csv, line 6: 'soon'"):
+        sheet.times("when")

@@ -214,3 +214,104 @@ def test_months_dated_by_a_business_day(freq):
 def test_a_time_of_day_in_a_daily_table_is_not_its_clock():
     frame = clean(20, "D", "2024-01-01")
     assert_holds(read(frame.assign(sunrise="07:15").reset_index()), frame)
+
+
+@pytest.mark.parametrize("freq", ["s", "15s", "2MS", "QS", "QE", "QS-FEB", "6ME", "YS", "YE-JUN", "28D", "91D"])
+def test_steps_from_a_second_to_a_year(tmp_path, freq):
+    frame = clean(40, freq, "1940-01-01")
+    past = frame[:38].copy()
+    table = read(save(tmp_path, past.drop(past.index[[3, 9]]).to_csv()))
+    past.iloc[[3, 9]] = np.nan
+    assert_holds(table, past)
+    assert table.clock == Clock(freq)
+    np.testing.assert_array_equal(table.clock.around(table.times[-1], 0, 2), frame.index.to_numpy("datetime64[s]")[38:])
+    assert_holds(read(frame[39:], known_from(table)), frame[39:])
+
+
+def test_spellings_of_quarters_and_years(tmp_path):
+    quarters, years = clean(20, "QS", "2001-01-01"), clean(20, "YS", "1890-01-01")
+    year, quarter = quarters.index.year, quarters.index.quarter
+    for frame, columns in (
+        (quarters, {"when": quarters.index.to_period("Q")}),
+        (quarters, {"when": [f"Q{q} {y}" for y, q in zip(year, quarter, strict=True)]}),
+        (quarters, {"Year": year, "Quarter": quarter}),
+        (years, {"Year": years.index.year}),
+    ):
+        assert_holds(read(save(tmp_path, frame.assign(**columns).to_csv(index=False))), frame)
+
+
+@pytest.mark.parametrize(("freq", "seconds"), [("20s", 20), ("5min", 300), ("h", 3600), ("D", 86400), ("7D", 604800)])
+@given(seed=st.integers(0, 999), share=st.sampled_from([0.02, 0.1, 0.25]), late=st.booleans(), melted=st.booleans())
+def test_times_that_jitter_by_a_quarter_of_a_step_fall_into_place(freq, seconds, seed, share, late, melted):
+    frame = clean(200, freq, "2024-01-01")
+    rows = long(frame) if melted else frame.reset_index()
+    # A week is late from a day that nothing else names, so it strays to both sides.
+    reach = int(share * seconds)
+    earliest = 0 if late and freq != "7D" else -reach
+    rows["time"] += pd.to_timedelta(np.random.default_rng(seed).integers(earliest, reach + 1, len(rows)), "s")
+    assert_holds(read(rows), frame)
+
+
+def test_months_that_stray_across_their_first_day():
+    frame = clean(30, "MS", "2020-01-01")
+    assert_holds(read(frame.set_axis(frame.index + pd.to_timedelta(np.resize([0, -2, 3], 30), "D"))), frame)
+
+
+@pytest.mark.parametrize(
+    ("frame", "spelling"),
+    [
+        (clean(800, "MS", "1950-01-01"), "%d/%m/%y"),
+        (clean(800, "MS", "1950-01-01"), "%b-%y"),
+        (clean(800, "D", "2021-01-01"), "%y-%m-%d"),
+        (clean(100, "D", "2021-01-01"), "%y/%m/%d"),
+        (clean(100, "D", "2021-01-01"), "%d-%m-%y"),
+        (clean(40, "YS", "1985-01-01"), "%d.%m.%y"),
+    ],
+)
+def test_short_years_never_scramble_a_file(tmp_path, frame, spelling):
+    path = save(tmp_path, frame.to_csv(date_format=spelling))
+    assert_holds(read(path), frame)
+    assert_holds(read(path, date_format=spelling), frame)
+
+
+def test_one_swapped_date_does_not_swap_the_others(tmp_path):
+    days = clean(400, "D", "2024-01-01")
+    text = days[days.index.day <= 12].to_csv(date_format="%d/%m/%Y").replace("05/03/2024", "03/25/2024")
+    with pytest.raises(UserError, match="line 30 has '03/25/2024'"):
+        read(save(tmp_path, text))
+
+
+@pytest.mark.parametrize("spelling", ["%d%m%Y%H", "day %j of %Y, %Hh", "%H.%M %d|%m|%y %z"])
+def test_a_date_format_reads_any_spelling_and_is_remembered(tmp_path, spelling):
+    frame = clean(tz="+01:00" if "%z" in spelling else None)
+    path = save(tmp_path, frame.to_csv(date_format=spelling))
+    table = read(path, date_format=spelling)
+    assert_holds(table, frame)
+    assert_holds(read(path, known_from(table)), frame)
+    assert_holds(read(save(tmp_path, frame.to_csv()), known_from(table)), frame)
+
+
+@pytest.mark.parametrize("rule", ["mean", "sum"])
+@pytest.mark.parametrize(("freq", "zone"), [("6h", None), ("h", "Asia/Kolkata"), ("D", "Europe/Berlin"), ("ME", None)])
+def test_rows_of_any_spacing_are_resampled(rule, freq, zone):
+    frame = clean(75 * 48, "30min", "2024-02-01", zone)[:"2024-03-31"].round()
+    rows = long(frame)
+    rows = rows[(np.random.default_rng(0).random(len(rows)) < 0.7) | (rows.time.isin(frame.index[[0, -1]]))]
+    groups = rows.pivot(index="time", columns="meter", values="kw")[frame.columns].resample(freq)
+    right = groups.mean() if rule == "mean" else groups.sum(min_count=1)
+    table = read(rows, resample=rule, freq=freq)
+    assert_holds(table, right)
+    assert_holds(read(rows, known_from(table)), right)
+
+
+def test_a_sum_over_part_of_a_step_is_a_gap():
+    table = read(clean(100).assign(north=1.0), resample="sum", freq="D")
+    np.testing.assert_array_equal(table.values[:, 0], [np.nan, 24, 24, 24, np.nan])
+    with pytest.raises(UserError, match="--freq"):
+        read(FRAME, resample="sum")
+
+
+def test_hours_that_are_never_open_are_gaps():
+    frame = clean(12 * 24 * 70, "5min", "2024-01-01", names=["a"])
+    market = frame[(frame.index.dayofweek == 5) & (frame.index.hour == 9)]
+    assert_holds(read(market), market.asfreq("5min"))

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from user_tables import assert_holds, clean, long, noted, read, save
+from user_tables import assert_holds, clean, known_from, long, noted, read, save
 
 from sensorcast.errors import UserError
 
@@ -162,3 +162,25 @@ def test_a_misspelt_id_is_pointed_out():
 def test_columns_of_other_types():
     assert_holds(read(FRAME.assign(tags=[["a"]] * len(FRAME), open=True)), FRAME)
     assert_holds(read(long(FRAME).convert_dtypes(dtype_backend="pyarrow")), FRAME)
+
+
+def test_a_marker_belongs_to_its_own_series():
+    frame = series(temperature()).assign(hpa=1010 + np.round(temperature() / 8))
+    frame.iloc[100, 0] = 999
+    table = read(frame)
+    assert [target.markers for target in table.schema.targets] == [(999,), ()]
+    latest = read(frame[-2:] * 0 + 999, known_from(table))
+    np.testing.assert_array_equal(latest.values, [[np.nan, 999]] * 2)
+
+
+def test_new_rows_are_judged_by_the_history():
+    frame = series(temperature()).assign(kw=np.append(np.arange(200, 2000, 6), [40] * 200))
+    latest = frame[-3:].assign(a=[5, 6, 999], kw=[40, 55, 999])
+    np.testing.assert_array_equal(read(latest, known_from(read(frame))).values[-1], [np.nan, 999])
+
+
+@pytest.mark.parametrize(("held", "real"), [(999, True), (50_000, True), (-5000, True), (-9999, False), (999.9, False)])
+def test_a_value_held_for_long_stretches_is_data_unless_it_is_a_loggers_marker(held, real):
+    stretches = np.arange(500) % 100 < 30
+    frame = series(np.where(stretches, held, temperature()))
+    assert_holds(read(frame), frame if real else series(np.where(stretches, np.nan, temperature())))
