@@ -32,9 +32,54 @@ def _softplus(x: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def _locate(view: tl.tuple, row: tl.tensor, inners: tl.tensor, column: tl.tensor) -> tl.tensor:
-    """Pointers to the first step of some rows. `row` is 64-bit, and so the offsets are."""
-    return view[0] + (row // inners) * view[1] + (row % inners) * view[3] + column
+def _cursor(view: tl.tuple, row: tl.tensor, inners: tl.tensor, column: tl.tensor, mask: tl.tensor) -> tl.tuple:
+    """Pointers to the first step of some rows, the stride of a step, and the mask. All offsets are 64-bit."""
+    first = view[0] + (row // inners) * view[1] + (row % inners) * view[3] + column
+    return first, tl.cast(view[2], tl.int64), mask
+
+
+@triton.jit
+def _read(cursor: tl.tuple, t: tl.tensor) -> tl.tensor:
+    return tl.load(cursor[0] + t * cursor[1], cursor[2], 0.0)
+
+
+@triton.jit
+def _write(cursor: tl.tuple, t: tl.tensor, x: tl.tensor) -> None:
+    tl.store(cursor[0] + t * cursor[1], x, cursor[2])
+
+
+@triton.jit
+def _weights(
+    A_at: tl.tensor,
+    D_at: tl.tensor,
+    CHANNELS: tl.constexpr,
+    STATES: tl.constexpr,
+    BLOCK_CHANNELS: tl.constexpr,
+    BLOCK_STATES: tl.constexpr,
+) -> tl.tuple:
+    """This program's channels and states, and their A and D."""
+    channel = tl.program_id(1) * BLOCK_CHANNELS + tl.arange(0, BLOCK_CHANNELS)[None, :, None]
+    state = tl.arange(0, BLOCK_STATES)[None, None, :]
+    A = tl.load(A_at + channel * STATES + state, (channel < CHANNELS) & (state < STATES), 0.0)
+    return channel, state, A, tl.load(D_at + channel, channel < CHANNELS, 0.0)
+
+
+@triton.jit
+def _cursors(views: tl.tuple, row: tl.tensor, inners: tl.tensor, channels: tl.tuple, states: tl.tuple) -> tl.tuple:
+    """For u, delta, B, C and z, or for their gradients. `channels` and `states` are each columns and their mask."""
+    return (
+        _cursor(views[0], row, inners, channels[0], channels[1]),
+        _cursor(views[1], row, inners, channels[0], channels[1]),
+        _cursor(views[2], row, inners, states[0], states[1]),
+        _cursor(views[3], row, inners, states[0], states[1]),
+        _cursor(views[4], row, inners, channels[0], channels[1]),
+    )
+
+
+@triton.jit
+def _advance(h: tl.tensor, A: tl.tensor, u: tl.tensor, delta: tl.tensor, B: tl.tensor) -> tl.tensor:
+    dt = _softplus(delta)
+    return tl.exp(dt * A) * h + dt * u * B
 
 
 @_kernel
@@ -57,25 +102,18 @@ def _forward_tile(
     BLOCK_STATES: tl.constexpr,
 ) -> None:
     row = tl.program_id(0).to(tl.int64) * BLOCK_ROWS + tl.arange(0, BLOCK_ROWS)[:, None, None]
-    channel = tl.program_id(1) * BLOCK_CHANNELS + tl.arange(0, BLOCK_CHANNELS)[None, :, None]
-    state = tl.arange(0, BLOCK_STATES)[None, None, :]
+    channel, state, A, D = _weights(A_at, D_at, CHANNELS, STATES, BLOCK_CHANNELS, BLOCK_STATES)
     has_channel, has_state = (row < rows) & (channel < CHANNELS), (row < rows) & (state < STATES)
-    A = tl.load(A_at + channel * STATES + state, (channel < CHANNELS) & (state < STATES), 0.0)
-    D = tl.load(D_at + channel, channel < CHANNELS, 0.0)
-    u_at, delta_at = _locate(u_view, row, inners, channel), _locate(delta_view, row, inners, channel)
-    B_at, C_at = _locate(B_view, row, inners, state), _locate(C_view, row, inners, state)
-    z_at, y_at = _locate(z_view, row, inners, channel), _locate(y_view, row, inners, channel)
+    views = (u_view, delta_view, B_view, C_view, z_view)
+    u_at, delta_at, B_at, C_at, z_at = _cursors(views, row, inners, (channel, has_channel), (state, has_state))
+    y_at = _cursor(y_view, row, inners, channel, has_channel)
 
     h = tl.zeros((BLOCK_ROWS, BLOCK_CHANNELS, BLOCK_STATES), tl.float32)
-    for step in range(length):
-        t = tl.cast(step, tl.int64)
-        u = tl.load(u_at + t * u_view[2], has_channel, 0.0)
-        dt = _softplus(tl.load(delta_at + t * delta_view[2], has_channel, 0.0))
-        B, C = tl.load(B_at + t * B_view[2], has_state, 0.0), tl.load(C_at + t * C_view[2], has_state, 0.0)
-        z = tl.load(z_at + t * z_view[2], has_channel, 0.0)
-        h = tl.exp(dt * A) * h + dt * u * B
-        readout = tl.sum(h * C, 2, keep_dims=True) + D * u
-        tl.store(y_at + t * y_view[2], readout * (z / (1.0 + tl.exp(-z))), has_channel)
+    for t in range(length):
+        u, z = _read(u_at, t), _read(z_at, t)
+        h = _advance(h, A, u, _read(delta_at, t), _read(B_at, t))
+        readout = tl.sum(h * _read(C_at, t), 2, keep_dims=True) + D * u
+        _write(y_at, t, readout * (z / (1.0 + tl.exp(-z))))
 
 
 @_kernel
@@ -109,18 +147,15 @@ def _backward_tiles(
     """Writes dA and dD for each group of rows, and dB and dC for each block of channels. The caller adds them up."""
     group, groups, block = tl.program_id(0), tl.num_programs(0), tl.program_id(1)
     tile_row = tl.arange(0, BLOCK_ROWS)[:, None, None]
-    tile_channel = tl.arange(0, BLOCK_CHANNELS)[None, :, None]
-    state = tl.arange(0, BLOCK_STATES)[None, None, :]
-    channel = block * BLOCK_CHANNELS + tile_channel
-    has_weight = (channel < CHANNELS) & (state < STATES)
-    A = tl.load(A_at + channel * STATES + state, has_weight, 0.0)
-    D = tl.load(D_at + channel, channel < CHANNELS, 0.0)
+    channel, state, A, D = _weights(A_at, D_at, CHANNELS, STATES, BLOCK_CHANNELS, BLOCK_STATES)
+    views = (u_view, delta_view, B_view, C_view, z_view)
+    d_views = (du_view, d_delta_view, dB_view, dC_view, dz_view)
 
     # This program's scratch: h before each step of one segment, then h before each segment.
     SLOT: tl.constexpr = BLOCK_ROWS * BLOCK_CHANNELS * BLOCK_STATES
     segments = tl.cdiv(length, SEGMENT).to(tl.int64)
     replay = scratch + (block * groups + group) * (SEGMENT + segments) * SLOT
-    replay += (tile_row * BLOCK_CHANNELS + tile_channel) * BLOCK_STATES + state
+    replay += (tile_row * BLOCK_CHANNELS + channel % BLOCK_CHANNELS) * BLOCK_STATES + state
     checkpoints = replay + SEGMENT * SLOT
 
     zeros = tl.zeros((BLOCK_ROWS, BLOCK_CHANNELS, BLOCK_STATES), tl.float32)
@@ -128,22 +163,18 @@ def _backward_tiles(
     for tile in range(group, tl.cdiv(rows, BLOCK_ROWS), groups):
         row = tl.cast(tile, tl.int64) * BLOCK_ROWS + tile_row
         has_channel, has_state = (row < rows) & (channel < CHANNELS), (row < rows) & (state < STATES)
-        u_at, delta_at = _locate(u_view, row, inners, channel), _locate(delta_view, row, inners, channel)
-        B_at, C_at = _locate(B_view, row, inners, state), _locate(C_view, row, inners, state)
-        z_at, dy_at = _locate(z_view, row, inners, channel), _locate(dy_view, row, inners, channel)
-        du_at, dz_at = _locate(du_view, row, inners, channel), _locate(dz_view, row, inners, channel)
-        d_delta_at = _locate(d_delta_view, row, inners, channel)
-        dB_at = _locate(dB_view, row, inners, block * STATES + state)
-        dC_at = _locate(dC_view, row, inners, block * STATES + state)
+        channels = (channel, has_channel)
+        u_at, delta_at, B_at, C_at, z_at = _cursors(views, row, inners, channels, (state, has_state))
+        block_states = (block * STATES + state, has_state)
+        du_at, d_delta_at, dB_at, dC_at, dz_at = _cursors(d_views, row, inners, channels, block_states)
+        dy_at = _cursor(dy_view, row, inners, channel, has_channel)
 
         h = zeros
         tl.store(checkpoints, h)
         for segment in range(1, segments):
             for step in range(SEGMENT):
                 t = tl.cast(segment - 1, tl.int64) * SEGMENT + step
-                u = tl.load(u_at + t * u_view[2], has_channel, 0.0)
-                dt = _softplus(tl.load(delta_at + t * delta_view[2], has_channel, 0.0))
-                h = tl.exp(dt * A) * h + dt * u * tl.load(B_at + t * B_view[2], has_state, 0.0)
+                h = _advance(h, A, _read(u_at, t), _read(delta_at, t), _read(B_at, t))
             tl.store(checkpoints + tl.cast(segment, tl.int64) * SLOT, h)
 
         d_h = zeros
@@ -155,39 +186,37 @@ def _backward_tiles(
             for step in range(count):
                 t = start + step
                 tl.store(replay + step * SLOT, h)
-                u = tl.load(u_at + t * u_view[2], has_channel, 0.0)
-                dt = _softplus(tl.load(delta_at + t * delta_view[2], has_channel, 0.0))
-                h = tl.exp(dt * A) * h + dt * u * tl.load(B_at + t * B_view[2], has_state, 0.0)
+                h = _advance(h, A, _read(u_at, t), _read(delta_at, t), _read(B_at, t))
             tl.debug_barrier()
 
             for step in range(count):
                 t = start + count - 1 - step
-                u = tl.load(u_at + t * u_view[2], has_channel, 0.0)
-                delta = tl.load(delta_at + t * delta_view[2], has_channel, 0.0)
-                B, C = tl.load(B_at + t * B_view[2], has_state, 0.0), tl.load(C_at + t * C_view[2], has_state, 0.0)
-                z = tl.load(z_at + t * z_view[2], has_channel, 0.0)
-                dy = tl.load(dy_at + t * dy_view[2], has_channel, 0.0)
+                u = _read(u_at, t)
+                delta = _read(delta_at, t)
+                B, C = _read(B_at, t), _read(C_at, t)
+                z = _read(z_at, t)
+                dy = _read(dy_at, t)
                 dt, sigmoid = _softplus(delta), 1.0 / (1.0 + tl.exp(-z))
 
                 readout = tl.sum(h * C, 2, keep_dims=True) + D * u
-                tl.store(dz_at + t * dz_view[2], dy * readout * sigmoid * (1.0 + z * (1.0 - sigmoid)), has_channel)
+                _write(dz_at, t, dy * readout * sigmoid * (1.0 + z * (1.0 - sigmoid)))
                 d_readout = dy * (z * sigmoid)
                 d_h += d_readout * C
                 d_drive = tl.sum(d_h * B, 2, keep_dims=True)
-                tl.store(dB_at + t * dB_view[2], tl.sum(d_h * (dt * u), 1, keep_dims=True), has_state)
-                tl.store(dC_at + t * dC_view[2], tl.sum(h * d_readout, 1, keep_dims=True), has_state)
-                tl.store(du_at + t * du_view[2], d_drive * dt + d_readout * D, has_channel)
+                _write(dB_at, t, tl.sum(d_h * (dt * u), 1, keep_dims=True))
+                _write(dC_at, t, tl.sum(h * d_readout, 1, keep_dims=True))
+                _write(du_at, t, d_drive * dt + d_readout * D)
 
                 h = tl.load(replay + (t - start) * SLOT)
                 d_h *= tl.exp(dt * A)
                 d_dt = tl.sum(d_h * h * A, 2, keep_dims=True) + d_drive * u
-                tl.store(d_delta_at + t * d_delta_view[2], d_dt / (1.0 + tl.exp(-delta)), has_channel)
+                _write(d_delta_at, t, d_dt / (1.0 + tl.exp(-delta)))
                 dA += d_h * h * dt
                 dD += d_readout * u
         tl.debug_barrier()
 
     weight = group * CHANNELS + channel
-    tl.store(dA_at + weight * STATES + state, tl.sum(dA, 0, keep_dims=True), has_weight)
+    tl.store(dA_at + weight * STATES + state, tl.sum(dA, 0, keep_dims=True), (channel < CHANNELS) & (state < STATES))
     tl.store(dD_at + weight, tl.sum(dD, 0, keep_dims=True), channel < CHANNELS)
 
 

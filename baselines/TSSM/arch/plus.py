@@ -260,7 +260,7 @@ class TSSMPlus(nn.Module):
         targets: Tensor | None = None,
     ) -> dict[str, Tensor]:
         """The median (batch, lead, variable) and its two spreads. `docs/models.md` gives the arguments' shapes."""
-        given = dict(locals())
+        given = dict(locals())  # the arguments by name, from which each part takes its own
         s, device = self.settings, inputs.device.type
         with torch.autocast(device, enabled=False):  # differences need all their digits
             place, usual, usual_rows = self._station(given)

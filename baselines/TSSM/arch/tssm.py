@@ -197,11 +197,7 @@ class TSSM(nn.Module):
             past: (batch, T_o, C, input).
             static: (batch, C, input).
         """
-        given = {"inputs": inputs, "inputs_mask": inputs_mask, "history": history, "history_mask": history_mask}
-        optional = {"known": known, "known_history": known_history, "past": past, "static": static}
-        optional |= {"known_mask": known_mask, "known_history_mask": known_history_mask}
-        optional |= {"past_mask": past_mask, "static_mask": static_mask}
-        given |= {name: x for name, x in optional.items() if x is not None}
+        given = dict(locals())  # the arguments by name, from which each part takes its own
         if not (self.training and self.settings.every_year):  # only the historical scan then runs on past years
             return {"prediction": self.forecast(given, years=1)[:, 0]}
         y = self.forecast(given, years=history.shape[1])
