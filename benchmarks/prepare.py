@@ -13,38 +13,46 @@ from harness import in_fresh_process, print_table
 
 from sensorcast.data.folding import HOURS_PER_YEAR, year_positions
 from sensorcast.data.statistics import moments, percentiles
-from sensorcast.datasets.stations import VARIABLES
-from sensorcast.datasets.stations.prepare import in_store
-from sensorcast.datasets.stations.sets import TRAINING_STOP
-from sensorcast.datasets.stations.sources import STATION_FOLDER, find_source
+from sensorcast.datasets.stations.prepare import StationPreparer
 from sensorcast.datasets.stations.synthetic import station_ids, write_stations
+from sensorcast.datasets.store import open_or_prepare
 from sensorcast.files import make_folder
+from sensorcast.reading.stations.record import VARIABLES, first_hour
+from sensorcast.reading.stations.source import find_source
+from sensorcast.reading.stations.weather5k import STATION_FOLDER
 
 COUNTS = (22, 220)
-FIRST_YEAR, YEARS = 2014, 10
+FIRST_YEAR = 2014
+YEARS = 10
+TRAINING_STOP = first_hour(2022)
 DISTINCT = 22  # more stations repeat these files under other ids, which saves the time to generate them
 TIMED_STATIONS = 66  # a small set is timed in rounds until about this many stations have been read
 
 
 def prepare(raw: Path) -> int:
     """All that `sensorcast prepare` does: parse, check, fold, fit statistics, write and sync."""
-    with find_source(raw) as source:
-        assert source is not None
-        panel = in_store("Synthetic", source, sorted(source.files), raw / "store", TRAINING_STOP)
+    with find_source([raw]) as source:
+        panel = open_or_prepare(raw / "store", StationPreparer("Synthetic", source, training_stop=TRAINING_STOP))
     return len(panel.values) * panel.steps
 
 
 def pandas_loop(raw: Path) -> int:
     """The same arrays and statistics from a careful `read_csv` loop, which checks nothing and cannot resume."""
-    rows, store = 0, make_folder(raw / "store")
+    rows = 0
+    store = make_folder(raw / "store")
     types = {"MASK": "category", **dict.fromkeys(VARIABLES, "float32")}
     for file in sorted((raw / STATION_FOLDER).iterdir()):
         table = pd.read_csv(file, dtype=types, parse_dates=["DATE"])
-        times, values, masks = table["DATE"].to_numpy(), table[VARIABLES].to_numpy(), table["MASK"].cat
+        times = table["DATE"].to_numpy()
+        values = table[VARIABLES].to_numpy()
+        masks = table["MASK"].cat
         observed = np.array([text.strip("[]").split() for text in masks.categories], int).astype(bool)[masks.codes]
-        slots, shape = year_positions(times, FIRST_YEAR), (YEARS * HOURS_PER_YEAR, len(VARIABLES))
-        folded, seen = np.full(shape, np.nan, np.float32), np.zeros(shape, bool)
-        folded[slots], seen[slots] = values, observed
+        slots = year_positions(times, FIRST_YEAR)
+        shape = (YEARS * HOURS_PER_YEAR, len(VARIABLES))
+        folded = np.full(shape, np.nan, np.float32)
+        folded[slots] = values
+        seen = np.zeros(shape, bool)
+        seen[slots] = observed
         stop = np.searchsorted(times, np.datetime64(TRAINING_STOP, "h"))
         training = values[:stop], observed[:stop]
         np.savez(store / file.stem, folded, seen, moments(*training), percentiles(*training))

@@ -5,16 +5,16 @@ from pathlib import Path
 import numpy as np
 
 from sensorcast.datasets.catalogue import CATALOGUE, data_dir, raw_dir
-from sensorcast.datasets.edges import read_matrix
 from sensorcast.datasets.exports import GRAPH
 from sensorcast.datasets.prepare import open_table
 from sensorcast.errors import UserError, unknown
+from sensorcast.reading.graph import read_matrix
 
 KINDS = ("scalap", "normlap", "symnadj", "transition", "doubletransition", "identity", "original")
 
 
 def load_adj(path: str | Path, kind: str) -> tuple[list[np.ndarray], np.ndarray]:
-    """The normalised matrices of one `kind`, and the raw matrix, all dense float32.
+    """The normalised matrices of one `kind`, and the raw matrix at `path`, all dense float32.
 
     `datasets/<NAME>/adj_mx.pkl` means that set's graph wherever the data folder is, and prepares the set if need be.
     """
@@ -24,6 +24,7 @@ def load_adj(path: str | Path, kind: str) -> tuple[list[np.ndarray], np.ndarray]
 
 
 def normalised(matrix: np.ndarray, kind: str) -> list[np.ndarray]:
+    """The dense float32 forms of an adjacency `matrix` that one of the KINDS, `kind`, stands for."""
     _require_kind(kind)
     with np.errstate(divide="ignore"):  # a sensor with no edges
         forms = _normalised(matrix, kind)
@@ -37,9 +38,10 @@ def _require_kind(kind: str) -> None:
 
 def _raw_matrix(path: Path) -> np.ndarray:
     name = path.parent.name
-    if path.parent == Path("datasets", name) and (name in CATALOGUE or (data_dir() / name).exists()):
-        path = data_dir() / name / path.name
-    if name in CATALOGUE and path.resolve() == (data_dir() / name / GRAPH).resolve():
+    folder = data_dir() / name
+    if path.parent == Path("datasets", name) and (name in CATALOGUE or folder.exists()):
+        path = folder / path.name
+    if name in CATALOGUE and path.resolve() == (folder / GRAPH).resolve():
         graph = open_table(name).graph
         if graph is not None:
             return graph
@@ -49,15 +51,18 @@ def _raw_matrix(path: Path) -> np.ndarray:
 
 
 def _graph_files(name: str) -> str:
-    entry = CATALOGUE[name]
-    if entry.graph == "distances":
-        return f"{entry.graph_files[0]}, DCRNN's adj_mx.pkl or its distances_*.csv"
-    return " and ".join(entry.graph_files) or f"a matrix named adj_{name}.npy"
+    listed = CATALOGUE[name]
+    official = " and ".join(listed.graph_files)
+    if listed.graph == "distances":
+        return f"{official}, DCRNN's adj_mx.pkl or its distances_*.csv"
+    return official or f"a matrix named adj_{name}.npy"
 
 
 def _normalised(matrix: np.ndarray, kind: str) -> list[np.ndarray]:
-    if kind in ("original", "identity"):
-        return [matrix if kind == "original" else np.eye(len(matrix))]
+    if kind == "original":
+        return [matrix]
+    if kind == "identity":
+        return [np.eye(len(matrix))]
     from basicts.utils import adjacent_matrix_norm as norms  # imports torch
 
     if kind in ("transition", "doubletransition"):

@@ -26,10 +26,10 @@ from sensorcast.datasets.descriptions import (
     release_channels,
     timestamp_channels,
 )
-from sensorcast.datasets.edges import read_matrix
 from sensorcast.datasets.exports import GRAPH
 from sensorcast.datasets.store import read_manifest
 from sensorcast.errors import UserError
+from sensorcast.reading.graph import read_matrix
 
 A_MONDAY = pd.Timestamp("2001-01-01")
 

@@ -1,16 +1,17 @@
 """Opening any data that a config can name: a set of the catalogue, a prepared folder, or a user's own files."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from sensorcast.data.panel import Panel
 from sensorcast.datasets.catalogue import STATION_SETS
 from sensorcast.datasets.prepare import channel_names, open_table
-from sensorcast.datasets.stations.selection import EVERY_STATION, Selection
-from sensorcast.datasets.stations.sets import open_stations
+from sensorcast.datasets.stations.sets import open_large_source, open_stations
 from sensorcast.errors import UserError
 from sensorcast.reading.options import NO_OPTIONS, ReadOptions
 from sensorcast.reading.panels import read_panel
+from sensorcast.reading.stations import EVERY_STATION, Selection
 
 __all__ = ["Selection", "channel_names", "open_data"]
 
@@ -35,6 +36,8 @@ def open_data(
     if channels and (path is not None or name in STATION_SETS):
         raise UserError(f"{name} has no channel {channels[0]!r}: only the named tables have further channels.")
     if path is not None:
+        if options == NO_OPTIONS and (stored := open_large_source(Path(path), selection)):
+            return replace(stored, name=name)
         return read_panel(Path(path), options, name, selection=selection).panel
     if name in STATION_SETS:
         return open_stations(name, selection)

@@ -18,12 +18,12 @@ from sensorcast.datasets.catalogue import data_dir, raw_dir, sensor_set
 from sensorcast.datasets.channels import date_channels, with_channels
 from sensorcast.datasets.descriptions import CALENDAR_CHANNELS, DAY_OF_WEEK, TIME_OF_DAY, is_release_folder
 from sensorcast.datasets.download import download
-from sensorcast.datasets.edges import read_matrix
 from sensorcast.datasets.exports import DATA, GRAPH, write_basicts, write_pickles
 from sensorcast.datasets.foreign import foreign_channels, is_foreign, open_foreign
 from sensorcast.datasets.raw import read_channels, read_raw
 from sensorcast.datasets.raw_files import RawFiles, find_raw_files
 from sensorcast.errors import UserError, unknown
+from sensorcast.reading.graph import read_matrix
 from sensorcast.reading.pickles import read_pickle
 
 log = logging.getLogger("sensorcast")

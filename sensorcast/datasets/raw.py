@@ -1,10 +1,9 @@
-"""From a set's raw files to a checked panel."""
+"""From a named table's raw files to a checked panel."""
 
-import csv
-import gzip
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -12,60 +11,88 @@ import pandas as pd
 
 from sensorcast.data.panel import Panel, table_panel
 from sensorcast.datasets.calendars import regular_times, release_calendar
-from sensorcast.datasets.catalogue import CATALOGUE, SensorSet, raw_dir
-from sensorcast.datasets.edges import read_graph
+from sensorcast.datasets.catalogue import SensorSet, raw_dir, sensor_set
+from sensorcast.datasets.edges import read_set_graph
 from sensorcast.datasets.raw_files import RawFiles, find_raw_files
-from sensorcast.datasets.text import read_text_table
 from sensorcast.errors import UserError
+from sensorcast.reading.delimited import read_delimited
+from sensorcast.reading.formats import load_sheet
 from sensorcast.reading.hdf import read_frame
+from sensorcast.reading.header import DATE, NoTableError, kind
+from sensorcast.reading.known_formats import whole_rows, without_options
+from sensorcast.reading.sheet import Sheet
 
-UNREADABLE = (OSError, EOFError, ValueError, TypeError, csv.Error, zlib.error, zipfile.BadZipFile)
 
-
-def read_raw(name: str, sources: RawFiles) -> Panel:
-    entry, path = CATALOGUE[name], sources.values
-    try:
-        frame = _read_frame(path, entry).astype(np.float32)
-    except UserError:
-        raise
-    except UNREADABLE as error:
-        raise UserError(f"Cannot read {path}: {error}. Replace it with a whole copy of {entry.file}.") from error
-    _check_shape(name, path, frame)
-    frame = _in_time_order(name, path, frame)
-    if entry.hourly_means_of:
+def read_raw(name: str, raw: RawFiles) -> Panel:
+    """The table called `name`, from its `raw` files."""
+    listed = sensor_set(name)
+    with _reporting(raw.values, listed):
+        frame = _read_frame(raw.values, listed).astype(np.float32)
+    _check_shape(name, raw.values, frame)
+    frame = _in_time_order(name, raw.values, frame)
+    if listed.hourly_means_of:
         frame = frame.resample("h", origin="start").mean()
-    frame = frame.iloc[: entry.keep]
-    times, series = frame.index.tz_localize(None).to_numpy(), [str(column) for column in frame.columns]
-    clock, calendar = release_calendar(entry, times)
-    graph, series = read_graph(entry, sources, series)
+    frame = frame.iloc[: listed.keep]
+    times = pd.DatetimeIndex(frame.index).tz_localize(None).to_numpy()
+    clock, calendar = release_calendar(listed, times)
+    graph, series = read_set_graph(listed, raw, [str(column) for column in frame.columns])
     return table_panel(name, frame.to_numpy(), times, clock, series, calendar, graph)
 
 
-def _read_frame(path: Path, entry: SensorSet) -> pd.DataFrame:
+def read_channels(name: str, wanted: Sequence[str]) -> dict[str, np.ndarray]:
+    """Those of `wanted` that the raw file of the table called `name` measures, each (step, series)."""
+    listed = sensor_set(name)
+    numbers = {channel: number for number, channel in enumerate(listed.channels) if channel in wanted}
+    if not numbers:
+        return {}
+    raw = find_raw_files(name)
+    if raw and raw.values.suffix.lower() == ".npz":
+        with _reporting(raw.values, listed):
+            array = _read_npz(raw.values)
+        if array.shape[2] == len(listed.channels):
+            return {channel: array[..., number] for channel, number in numbers.items()}
+    raise UserError(
+        f"The {' and '.join(numbers)} of {name} must come from a file with the channels "
+        f"{', '.join(listed.channels)}. Put the official {listed.file} in {raw_dir(name)}."
+    )
+
+
+@contextmanager
+def _reporting(path: Path, listed: SensorSet) -> Iterator[None]:
+    try:
+        yield
+    except NoTableError as error:
+        raise UserError(f"{error} Replace it with a whole copy of {listed.file}.") from error
+    except UserError:
+        raise
+    except (OSError, EOFError, ValueError, TypeError, zlib.error, zipfile.BadZipFile) as error:
+        raise UserError(f"Cannot read {path}: {error}. Replace it with a whole copy of {listed.file}.") from error
+
+
+def _read_frame(path: Path, listed: SensorSet) -> pd.DataFrame:
+    """A column for each series, indexed by the times if the file has any."""
     suffix = path.suffix.lower()
     if suffix == ".npz":
         return pd.DataFrame(_read_npz(path)[..., 0], copy=False)
     if suffix in (".h5", ".hdf5"):
         return read_frame(path)
-    data = _zip_member(path, entry.file) if suffix == ".zip" else path.read_bytes()
-    # Browsers unpack a download and keep its name, so the content decides.
-    return read_text_table(gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data)
+    with without_options(str(path)):
+        if suffix == ".zip":
+            return _as_frame(read_delimited(_zip_member(path, listed.file), f"{path}/{listed.file}"))
+        return _as_frame(load_sheet(path))
 
 
-def read_channels(name: str, wanted: Sequence[str]) -> dict[str, np.ndarray]:
-    """Those of `wanted` that the raw file of the table called `name` measures, each (step, series)."""
-    listed = CATALOGUE[name]
-    numbers = {channel: number for number, channel in enumerate(listed.channels) if channel in wanted}
-    if not numbers:
-        return {}
-    raw = find_raw_files(name)
-    array = _read_npz(raw.values) if raw and raw.values.suffix.lower() == ".npz" else None
-    if array is None or array.shape[2] != len(listed.channels):
-        raise UserError(
-            f"The {' and '.join(numbers)} of {name} must come from a file with the channels "
-            f"{', '.join(listed.channels)}. Put the official {listed.file} in {raw_dir(name)}."
-        )
-    return {channel: array[..., number] for channel, number in numbers.items()}
+def _as_frame(sheet: Sheet) -> pd.DataFrame:
+    """A first column of times and a header are optional. With no header, the series count from 0."""
+    sheet = whole_rows(sheet)
+    dated = not sheet.is_numeric(0) and kind(str(sheet.column(0).iloc[0])) == DATE
+    columns = list(range(1 if dated else 0, len(sheet.names)))
+    has_header = sheet.names != [str(column) for column in range(len(sheet.names))]
+    values = sheet.matrix(columns)
+    while columns and not (has_header and sheet.names[columns[-1]]) and np.isnan(values[:, len(columns) - 1]).all():
+        columns.pop()  # from delimiters at the ends of the lines
+    names = [sheet.names[column] for column in columns] if has_header else range(len(columns))
+    return pd.DataFrame(values[:, : len(columns)], pd.DatetimeIndex(sheet.times(0)) if dated else None, names)
 
 
 def _read_npz(path: Path) -> np.ndarray:
@@ -90,30 +117,32 @@ def _zip_member(path: Path, file: str) -> bytes:
 
 
 def _check_shape(name: str, path: Path, frame: pd.DataFrame) -> None:
-    entry, (steps, series) = CATALOGUE[name], frame.shape
-    mend = f"Replace it with a whole copy of {entry.file}. For data of your own, use `sensorcast fit`."
-    if series != entry.series:
-        raise UserError(f"{path} has {series:,} series, but {name} has {entry.series:,}. {mend}")
-    if entry.steps and steps not in (entry.steps, entry.keep):
-        raise UserError(f"{path} has {steps:,} steps, but {name} has {entry.steps:,}. {mend}")
+    listed = sensor_set(name)
+    steps, series = frame.shape
+    mend = f"Replace it with a whole copy of {listed.file}. For data of your own, use `sensorcast fit`."
+    if series != listed.series:
+        raise UserError(f"{path} has {series:,} series, but {name} has {listed.series:,}. {mend}")
+    if listed.steps and steps not in (listed.steps, listed.keep):
+        raise UserError(f"{path} has {steps:,} steps, but {name} has {listed.steps:,}. {mend}")
     if not np.isfinite(frame.to_numpy()).any():
         raise UserError(f"{path} holds only gaps. {mend}")
 
 
 def _in_time_order(name: str, path: Path, frame: pd.DataFrame) -> pd.DataFrame:
     """Rows stay as they are where a time is skipped or repeated, as in the STID release."""
-    entry = CATALOGUE[name]
-    minutes = entry.hourly_means_of or entry.minutes
+    listed = sensor_set(name)
+    minutes = listed.hourly_means_of or listed.minutes
     if not isinstance(frame.index, pd.DatetimeIndex):
-        if entry.steps is None:
-            raise UserError(f"{path} has no times. Each line of {entry.file} must hold a time and a value.")
-        frame.index = pd.DatetimeIndex(regular_times(entry.start, minutes, len(frame)))
+        if listed.steps is None:
+            raise UserError(f"{path} has no times. Each line of {listed.file} must hold a time and a value.")
+        frame.index = pd.DatetimeIndex(regular_times(listed.start, minutes, len(frame)))
     if not frame.index.is_monotonic_increasing:
         frame = frame.sort_index(kind="stable")
     step = frame.index.to_series().diff().median() / pd.Timedelta(minutes=1)
-    if frame.index.hasnans or not (step <= minutes if entry.steps is None else step == minutes):
+    may_be_finer = listed.steps is None  # a reservoir's rows are averaged by the hour, however many there are
+    if frame.index.hasnans or not (step <= minutes if may_be_finer else step == minutes):
         raise UserError(
             f"The times in {path} are not {minutes} minutes apart, as those of {name} are. "
-            f"Replace it with a whole copy of {entry.file}."
+            f"Replace it with a whole copy of {listed.file}."
         )
     return frame

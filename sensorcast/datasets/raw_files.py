@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import pooch
-
 from sensorcast.datasets.catalogue import raw_dir, sensor_set
 from sensorcast.errors import UserError
+from sensorcast.files import checksum
 
 VALUE_SUFFIXES = (".npz", ".h5", ".hdf5", ".csv", ".csv.gz", ".txt.gz", ".tsv", ".txt", ".zip")
 MATRIX_FILE = re.compile(r".*adj.*\.(pkl|npy)")
@@ -27,7 +26,7 @@ class RawFiles:
     def hashes(self) -> dict[str, str]:
         """By file name, the values first. Content decides staleness, so a copied or touched folder stays fresh."""
         try:
-            return {path.name: pooch.file_hash(path) for path in (self.values, self.graph, self.ids) if path}
+            return {path.name: checksum(path) for path in (self.values, self.graph, self.ids) if path}
         except OSError as error:
             raise UserError(f"Cannot read {error.filename}: {error.strerror}. Make it readable.") from error
 

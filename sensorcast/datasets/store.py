@@ -14,12 +14,11 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Protocol
 
-import pooch
 from filelock import FileLock, Timeout
 
 from sensorcast.data.panel import Panel
 from sensorcast.errors import UserError
-from sensorcast.files import make_folder, read_json, write_json
+from sensorcast.files import checksum, make_folder, read_json, write_json
 
 log = logging.getLogger("sensorcast")
 
@@ -128,7 +127,7 @@ def publish(folder: Path, manifest: Manifest, staged: Path | None = None) -> Man
     previous = read_manifest(folder)
     listed = previous.files if previous else {}
     # Names sort meta.json ahead of BasicTS's arrays, so that arrays left by a killed process are known as ours.
-    new = {path.name: pooch.file_hash(path) for path in sorted(staged.iterdir())} if staged else {}
+    new = {path.name: checksum(path) for path in sorted(staged.iterdir())} if staged else {}
     differing = [file for file in new if os.path.lexists(folder / file) and _sha256(folder / file) != new[file]]
     for file in differing:
         if file not in listed:
@@ -206,7 +205,7 @@ def _set_aside(path: Path) -> None:
 
 def _sha256(path: Path) -> str | None:
     try:
-        return pooch.file_hash(path)
+        return checksum(path)
     except OSError:
         return None
 

@@ -5,10 +5,18 @@ import pandas as pd
 
 
 def sensor_table(series: int, steps: int, freq: str = "h", seed: int = 0) -> pd.DataFrame:
-    """Meters with two daily peaks, quieter weekends, and noise that lingers for some hours."""
+    """Meters with two daily peaks, quieter weekends, and noise that lingers for some hours.
+
+    Args:
+        series: how many meters.
+        steps: how many rows.
+        freq: the step between rows.
+        seed: another gives other meters.
+    """
     from scipy.signal import lfilter
 
-    random, times = np.random.default_rng(seed), pd.date_range("2024-01-01", periods=steps, freq=freq, name="time")
+    random = np.random.default_rng(seed)
+    times = pd.date_range("2024-01-01", periods=steps, freq=freq, name="time")
     hour = (times.hour + times.minute / 60).to_numpy(np.float32)[:, None]
     size, morning, evening = random.uniform([20, 7, 16], [200, 10, 20], (series, 3)).astype(np.float32).T
     peaks = np.exp(-((hour - morning) ** 2) / 6) + np.exp(-((hour - evening) ** 2) / 10)

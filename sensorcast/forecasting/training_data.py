@@ -9,11 +9,11 @@ import numpy as np
 
 from sensorcast.data.panel import Panel, make_panel
 from sensorcast.datasets.opening import Selection
-from sensorcast.datasets.stations.frame import long_frame
 from sensorcast.errors import UserError
 from sensorcast.forecasting.times import as_time, parsed_time
 from sensorcast.reading.options import NO_OPTIONS, ReadOptions, read_options
 from sensorcast.reading.panels import read_panel
+from sensorcast.reading.stations import long_frame
 from sensorcast.reading.writing import as_table
 from sensorcast.runs import names
 

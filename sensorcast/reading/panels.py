@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from sensorcast.data.panel import Panel
 from sensorcast.data.weather import WEATHER
-from sensorcast.datasets.stations.selection import EVERY_STATION, Selection
 from sensorcast.errors import UserError
 from sensorcast.reading.context import Reading
 from sensorcast.reading.expected import Expected
@@ -21,6 +21,7 @@ from sensorcast.reading.names import count, listing, respell
 from sensorcast.reading.options import NO_OPTIONS, ReadOptions
 from sensorcast.reading.sheet import FRAME_LABEL, Sheet, from_frame
 from sensorcast.reading.stacking import stack
+from sensorcast.reading.stations import EVERY_STATION, KnownStations, Selection, find_stations
 from sensorcast.reading.tables import TableReader
 from sensorcast.reading.timing import time_columns
 from sensorcast.reading.writing import from_sheet
@@ -98,21 +99,20 @@ def _weather_stations(
     paths: list[Path], frames: list[pd.DataFrame], selection: Selection, reading: Reading
 ) -> Panel | None:
     """The stations, if the data is in a weather format. With reading options it is a table, whatever it holds."""
-    from sensorcast.reading.own import own_stations
-
     options = reading.options
     schema = reading.expected.schema if reading.expected else None
     if schema and (not schema.sites or reading.hints.station_column or schema.series != [one.name for one in WEATHER]):
         return None
-    if replace(options, holidays=None, graph=None) != NO_OPTIONS or len(paths) + len(frames) > 1:
+    if replace(options, holidays=None, graph=None) != NO_OPTIONS or (paths and frames):
         return None
-    panel = own_stations((paths or frames)[0], selection)
+    known = None
+    if schema and reading.expected:
+        history = reading.expected.history
+        known = KnownStations(schema.sites, history.coordinates if history else np.full((len(schema.sites), 3), np.nan))
+    panel = find_stations(paths or (frames[0] if len(frames) == 1 else pd.concat(frames)), selection, known)
     if panel is None:
         return None
-    if schema and len(schema.sites) == 1 and not frames and list(panel.schema.sites) == [panel.name]:
-        sites = list(schema.sites)  # a lone file's station is named after the file, which may be called anything
-    else:
-        sites = respell(list(panel.schema.sites), schema.sites if schema else ())
+    sites = respell(list(panel.schema.sites), schema.sites if schema else ())
     panel = replace(panel, schema=replace(panel.schema, sites=tuple(sites)))
     first, last = (str(time)[:10] for time in panel.times[[0, -1]])
     reading.note(f"{count(len(panel.schema.sites), 'weather station')}, hourly from {first} to {last}.")

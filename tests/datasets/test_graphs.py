@@ -97,7 +97,7 @@ def test_a_pickle_from_python_2(tmp_path):
     ("file", "content", "message"),
     [
         ("PEMS08.csv", EDGES + "3,1,2\n", "line 4 names a sensor that is not among the series"),
-        ("PEMS08.csv", EDGES + "2,", "line 4 has 2 cells"),
+        ("PEMS08.csv", EDGES + "2,", "line 4 has too few cells"),
         ("adj_mx.pkl", pickle.dumps(np.eye(2)), r"shape \(2, 2\), not \(3, 3\)"),
         ("adj_mx.pkl", pickle.dumps(np.eye(3))[:-30], "whole pickle"),
         ("adj_PEMS08.npy", b"", "no readable matrix"),

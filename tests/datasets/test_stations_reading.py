@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from sensorcast.datasets.stations import VARIABLES, frame_stations, is_station_frame, is_station_source, read_stations
 from sensorcast.errors import UserError
+from sensorcast.reading.stations import VARIABLES, KnownStations, Selection, find_stations, read_stations
 
 HEADER = "DATE,LONGITUDE,LATITUDE,TMP,DEW,WND_ANGLE,WND_RATE,SLP,MASK,TIME_DIFF"
 ROWS = [
@@ -85,15 +85,15 @@ def test_blanks_and_markers_are_gaps(read, caplog, cell):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("-2.5", "cold", "line 3: DEW is 'cold', which is not a number"),
-        ("2020-02-29 00", "2020-02-30 00", "line 4: DATE is '2020-02-30 00:00:00'"),
+        ("-2.5", "cold", r"line 3: column 'DEW' should hold numbers, but has 'cold' \(1 cell\)\. Correct it: write"),
+        ("2020-02-29 00", "2020-02-30 00", "line 4: '2020-02-30 00:00:00' is not a time"),
         ("2020-02-29 00", "2201-02-28 00", "line 4: 2201-02-28 00:00:00 is outside the years"),
         ("2020-02-29 00", "2002-02-28 00", "line 4: 2002-02-28 00:00:00 is years away"),
         ("01:00:00", "01:30:00", "line 5: .* is not on the hour"),
         ("01:00:00", "00:00:00", "line 4 and .*line 5 are for the same hour, but DEW"),
         ("[1 1 0 1 1]", "[1 1 0]", "line 3: MASK"),
-        (",3.0,1009.0,[1 1 1 1 1],0", "", "line 5: the row has 6 cells"),
-        ("TIME_DIFF", "TMP", "line 1: the header has two columns for TMP"),
+        (",3.0,1009.0,[1 1 1 1 1],0", "", "line 5 has too few cells"),
+        ("TIME_DIFF", "TMP", "has two columns for TMP"),
         ("\n".join(ROWS), "", "has no rows"),
     ],
 )
@@ -103,13 +103,31 @@ def test_a_fault_is_named_with_its_file_line_and_cause(read, old, new, message):
 
 
 def test_dates_that_read_both_ways_are_refused(read):
-    with pytest.raises(UserError, match="day first or month first"):
+    with pytest.raises(UserError, match=r"csv: Dates such as .* day or the month first\. Correct it"):
         read(dated(lambda time: f"01/02/2020 {time:%H:%M}"))
 
 
 def test_several_stations_in_one_file_are_not_merged(read):
-    with pytest.raises(UserError, match="several stations"):
-        read("\n".join([f"station,{HEADER}", f"a,{ROWS[0]}", f"b,{ROWS[1]}"]))
+    panel = read("\n".join([f"station,{HEADER}", f"007,{ROWS[0]}", f"7,{ROWS[1]}"]))
+    assert (panel.schema.sites, panel.spans.tolist()) == (("007", "7"), [[0, 1], [1, 2]])
+
+
+def test_a_station_may_lack_variables_beside_one_that_has_them(read, tmp_path):
+    (tmp_path / "bare.csv").write_text("time,TMP\n2020-02-28 23:00,4.5\n")
+    read(CLEAN)
+    panel = find_stations([tmp_path])
+    assert panel.schema.sites == ("06260099999", "bare")
+    assert np.argwhere(panel.block(1)[1]).tolist() == [[1, 0]]
+
+
+@pytest.mark.parametrize(
+    ("name", "place", "wanted"),
+    [("today", (52.5, 5.25), "mine"), ("today", (np.nan, np.nan), "mine"), ("today", (40, 5.25), "today")],
+)
+def test_a_lone_file_is_the_runs_only_station_unless_it_lies_elsewhere(tmp_path, name, place, wanted):
+    (tmp_path / f"{name}.csv").write_text(CLEAN)
+    known = KnownStations(["mine"], np.array([[*place, 0]]))
+    assert find_stations([tmp_path / f"{name}.csv"], known=known).schema.sites == (wanted,)
 
 
 @pytest.mark.parametrize(("name", "pack"), [("724673-93009-2020", bytes), ("724673-93009-2020.gz", gzip.compress)])
@@ -127,7 +145,11 @@ def test_isd_lite_units_calm_and_missing_hours(read, tmp_path, name, pack):
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
-    [("10230", "", "line 2: .* 12 whole"), ("01 01", "02 30", "line 3: there is no"), ("2020", "2201", "line 3: 2201")],
+    [
+        ("10230", "", "line 2 has too"),
+        ("01 01", "02 30", "line 3: there is no"),
+        ("2020", "2201", "line 3: 2201"),
+    ],
 )
 def test_a_bad_isd_lite_row_is_named(read, old, new, message):
     with pytest.raises(UserError, match=f"724673-93009-2020, {message}"):
@@ -135,13 +157,15 @@ def test_a_bad_isd_lite_row_is_named(read, old, new, message):
 
 
 def test_other_tables_are_not_stations(read, tmp_path):
+    rows = "".join(f"2020-01-01 00:00,a,{name},1\n" for name in VARIABLES)
     with pytest.raises(UserError, match="has no station files"):
-        read("date,TMP,load\n2020-01-01 00:00,1,2\n", "table.csv")
-    assert not is_station_source(tmp_path)
-    assert not is_station_source(tmp_path / "absent")
+        read("timestamp,station,series,forecast\n" + rows, "forecast.csv")
+    (tmp_path / "table.csv").write_text("date,TMP,load\n2020-01-01 00:00,1,2\n")
+    assert find_stations([tmp_path]) is None
+    assert find_stations([tmp_path / "absent"]) is None
+    (tmp_path / "table.csv").unlink()
     read(CLEAN)
-    assert is_station_source(tmp_path)
-    assert list(read_stations(tmp_path).schema.sites) == ["06260099999"]
+    assert find_stations([tmp_path]).schema.sites == ("06260099999",)
 
 
 @pytest.fixture
@@ -170,16 +194,14 @@ FRAMES = {
 def test_a_frame_gives_the_panel_of_the_same_files(frame, tmp_path, form):
     for station, rows in frame.groupby("station"):
         rows.to_csv(tmp_path / f"{station}.csv", index=False)
-    given = FRAMES[form](frame)
-    assert is_station_frame(given)
-    panel = frame_stations(given, "mine")
+    panel = find_stations(FRAMES[form](frame))
     assert panel.fingerprint == read_stations(tmp_path).fingerprint
-    assert (panel.name, list(panel.schema.sites), panel.spans.tolist()) == ("mine", ["7", "8"], [[0, 4], [1, 4]])
+    assert (list(panel.schema.sites), panel.spans.tolist()) == (["7", "8"], [[0, 4], [1, 4]])
 
 
 def test_a_frame_needs_no_mask_or_coordinates(frame):
     bare = frame[["station", "DATE", *VARIABLES]].assign(DEW=pd.array([None, *range(6)], "Int64"), elevation=12)
-    panel = frame_stations(bare)
+    panel = find_stations(bare)
     assert np.argwhere(~panel.block(0)[1]).tolist() == [[0, 1]]
     assert_array_equal(panel.coordinates[0], [np.nan, np.nan, 12])
 
@@ -187,24 +209,25 @@ def test_a_frame_needs_no_mask_or_coordinates(frame):
 @pytest.mark.parametrize(
     ("column", "cell", "message"),
     [
-        ("TMP", "warm", "row 5: TMP is 'warm'"),
-        ("station", None, "row 5: the station is blank"),
-        ("DATE", None, "row 5: DATE is"),
-        ("DATE", datetime(2201, 1, 1), "row 5: 2201-01-01 00:00:00 is outside"),
-        ("DATE", datetime(2020, 2, 29, 1), "row 5 and The DataFrame, row 6 are for the same hour"),
+        ("TMP", "warm", "row 6: column 'TMP' .* 'warm'"),
+        ("station", None, "row 6: the station is blank"),
+        ("DATE", None, "row 6: '' is not a time"),
+        ("DATE", datetime(2201, 1, 1), "row 6: 2201-01-01 00:00:00 is outside"),
+        ("DATE", datetime(2020, 2, 29, 1), "row 6 and The DataFrame, row 7 are for the same hour"),
     ],
 )
 def test_a_fault_in_a_frame_is_named_by_row(frame, column, cell, message):
     cells = frame[column].tolist()
     with pytest.raises(UserError, match=message):
-        frame_stations(frame.assign(**{column: [*cells[:5], cell, *cells[6:]]}))
+        find_stations(frame.assign(**{column: [*cells[:5], cell, *cells[6:]]}))
 
 
-@pytest.mark.parametrize("column", ["station", "DATE", "SLP"])
-def test_a_frame_that_lacks_a_column_is_not_stations(frame, column):
-    assert not is_station_frame(frame.drop(columns=column))
-    with pytest.raises(UserError, match=f"no column {column.upper()}"):
-        frame_stations(frame.drop(columns=column))
+def test_a_frame_is_stations_only_if_its_columns_say_so(frame):
+    assert find_stations(frame.drop(columns="station")) is None
+    assert find_stations(frame.drop(columns="DATE")) is None
+    assert find_stations(frame.rename(columns={"SLP": "load"})) is None
+    assert not find_stations(frame.drop(columns="SLP")).observed[..., 4].any()
+    assert find_stations(frame, Selection(box="30,45,0,10")).schema.sites == ("8",)
 
 
 def test_real_weather5k_agrees_with_pandas(real_data):

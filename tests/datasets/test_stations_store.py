@@ -1,5 +1,6 @@
 """Choosing stations, and preparing, resuming and reopening their store."""
 
+import errno
 import gzip
 import json
 import shutil
@@ -11,19 +12,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sensorcast.data.statistics import PERCENTILES
-from sensorcast.datasets.stations import (
-    VARIABLES,
-    Selection,
-    open_stations,
-    open_store,
-    prepare,
-    prepare_stations,
-    read_stations,
-    sources,
-)
-from sensorcast.datasets.stations.sets import DUTCH_IDS
+from sensorcast.datasets.opening import open_data
+from sensorcast.datasets.stations.arrays import StationArrays
+from sensorcast.datasets.stations.prepare import open_store
+from sensorcast.datasets.stations.sets import DUTCH_IDS, open_stations, prepare_stations
 from sensorcast.datasets.stations.synthetic import station_ids, write_stations, write_store
 from sensorcast.errors import UserError
+from sensorcast.reading.stations import VARIABLES, Selection, read_stations
+from sensorcast.reading.stations.formats import FormatFile
 
 IDS = station_ids(3)
 PLACES = {"cairo": (30, 31), "fiji": (-18, 178), "lima": (-12, -77), "oslo": (60, 11), "samoa": (-14, -172)}
@@ -48,8 +44,9 @@ def raw(generated, data):
 @pytest.fixture
 def parsed(monkeypatch):
     """The ids of the station files that have been parsed."""
-    ids, parse = [], sources.parse_csv
-    monkeypatch.setattr(sources, "parse_csv", lambda data, file: ids.append(Path(file).stem) or parse(data, file))
+    ids = []
+    read = FormatFile.read
+    monkeypatch.setattr(FormatFile, "read", lambda self: ids.append(Path(self.file.label).stem) or read(self))
     return ids
 
 
@@ -101,9 +98,9 @@ def test_statistics_cover_the_observed_values_of_the_training_years(raw):
 
 def test_a_bad_file_is_named_and_finished_stations_are_kept(generated, raw, data, parsed):
     set_cell(csv_of(raw, IDS[2]), 1000, "SLP", "high")
-    with pytest.raises(UserError, match=rf"{IDS[2]}\.csv, line 1000: SLP is 'high', which is not a number"):
+    with pytest.raises(UserError, match=rf"{IDS[2]}\.csv, line 1000: column 'SLP' .* 'high'"):
         prepare_stations("Weather5K")
-    with pytest.raises(UserError, match="no finished station store"):
+    with pytest.raises(UserError, match="it is not finished yet"):
         open_store(data / "Weather5K")
     shutil.copy(csv_of(generated, IDS[2]), csv_of(raw, IDS[2]))
     parsed.clear()
@@ -142,10 +139,61 @@ def test_the_years_grow_and_shrink_with_the_stations(raw):
     assert open_stations("Weather5K").values.shape == (3, 2 * 8784, 5)
 
 
-def test_a_damaged_store_is_rebuilt(raw, data):
+@pytest.mark.parametrize("file", ["values.npy", "coordinates.npy"])
+def test_a_damaged_store_is_rebuilt(raw, data, file):
     prepare_stations("Weather5K")
-    next((data / "Weather5K").glob("grid-*/values.npy")).write_bytes(b"")
+    path = next((data / "Weather5K").glob(f"grid-*/{file}"))
+    path.write_bytes(b"" if file == "values.npy" else path.read_bytes()[:-8] + bytes(8))
     assert_same(open_stations("Weather5K"), read_stations(raw))
+
+
+def test_a_full_disk_gives_one_message_and_keeps_the_old_store(raw, data, monkeypatch):
+    def put(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    before = open_stations("Weather5K").fingerprint
+    set_cell(csv_of(raw, IDS[1]), 2, "TMP", "55.5")
+    monkeypatch.setattr(StationArrays, "put", put)
+    with pytest.raises(UserError, match="Weather5K: No space left on device"):
+        open_stations("Weather5K")
+    assert open_store(data / "Weather5K").fingerprint == before
+
+
+@pytest.mark.parametrize("file", ["manifest.json", "source.json", "grid-0123abcd/values.npy"])
+def test_files_that_it_did_not_write_stay(raw, data, file):
+    path = data / "Weather5K" / file
+    path.parent.mkdir(parents=True)
+    path.write_text('{"mine": true}')
+    if file.endswith(".json"):
+        with pytest.raises(UserError, match=f"{file} is in the way"):
+            prepare_stations("Weather5K", source=raw)
+    else:
+        prepare_stations("Weather5K", source=raw)
+    assert path.read_text() == '{"mine": true}'
+
+
+def test_a_set_in_one_long_table_is_parsed_once(data, parsed):
+    with pytest.raises(UserError, match=r"Put stations\.parquet, a table with .* in .*raw_data.Brazil"):
+        open_data("Brazil")
+    times = pd.date_range("2022-12-31", periods=48, freq="h")
+    table = pd.DataFrame({"station": ["A1"] * 48 + ["A2"] * 48, "time": [*times, *times], "TMP": np.arange(96) / 4})
+    file = data / "raw_data/Brazil/stations.parquet"
+    file.parent.mkdir(parents=True)
+    table.to_parquet(file)
+    open_data("Brazil")
+    panel = open_data("Brazil")
+    assert (parsed, panel.summary.stop) == (["stations"], 24)
+    assert_same(panel, read_stations(table))
+    assert open_data("Brazil", selection=Selection(count=1)).schema.sites == ("A2",)
+    table[:48].to_parquet(file)
+    assert open_data("Brazil").schema.sites == ("A1",)
+
+
+def test_a_large_folder_of_ones_own_goes_through_a_store_that_outlives_it(generated, raw, monkeypatch):
+    monkeypatch.setattr("sensorcast.datasets.stations.sets.STORE_FROM_BYTES", 1000)
+    assert isinstance(open_data("mine", raw).values, np.memmap)
+    shutil.rmtree(raw)
+    assert_same(open_data("mine", raw), read_stations(generated))
 
 
 def test_a_given_source_is_remembered_and_the_store_outlives_it(raw, tmp_path):
@@ -182,7 +230,7 @@ def test_a_selection_has_its_own_store_and_official_thresholds(raw):
 
 
 def test_too_many_station_years_for_memory_are_refused(generated, monkeypatch):
-    monkeypatch.setattr(prepare, "MAX_MEMORY_YEARS", 5)
+    monkeypatch.setattr("sensorcast.reading.stations.panel.MAX_MEMORY_YEARS", 5)
     with pytest.raises(UserError, match="3 stations over 2021 to 2022"):
         read_stations(generated)
 
@@ -228,6 +276,14 @@ def test_selection(choice, wanted):
 def test_a_wrong_selection_is_explained(choice, message):
     with pytest.raises(UserError, match=message):
         choose(**choice)
+
+
+def test_real_long_records(real_data, data):
+    panel = open_stations("LongRecords", source=real_data / "LongRecords")
+    table = pd.read_parquet(real_data / "LongRecords/stations.parquet").query("station == 'Mauna Loa'")
+    values, _ = panel.block(panel.schema.sites.index("Mauna Loa"))
+    assert_array_equal(values, table.set_index("time")[VARIABLES].reindex(panel.times))
+    assert (len(panel.schema.sites), panel.times[panel.summary.stop]) == (6, np.datetime64("2014-01-01"))
 
 
 def test_real_dutch_set(real_data, data):

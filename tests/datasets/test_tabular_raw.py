@@ -13,7 +13,6 @@ from small_sets import dated, isolate, npz, put, readings, shrink
 
 from sensorcast.datasets.catalogue import CATALOGUE, get_regular_settings, raw_dir
 from sensorcast.datasets.prepare import open_table
-from sensorcast.datasets.text import read_text_table
 from sensorcast.errors import UserError
 
 VALUES = readings() / 4
@@ -65,6 +64,7 @@ def test_every_set_prepares_from_a_file_of_its_own_form(monkeypatch, name):
         ("METR-LA.csv", SPEEDS.rename_axis(None).to_csv()),
         ("metr-la.csv", ("Speeds;;;\r\n\r\n" + SPEEDS.to_csv(sep=";", decimal=",")).encode("utf-16")),
         ("METR-LA.csv", "\ufeff" + SPEEDS[::-1].to_csv(lineterminator=",\r\n") + ",,,\r\n"),
+        ("METR-LA.csv", SPEEDS.to_csv(date_format="%d/%m/%Y %H:%M").replace("\n", "\n,,,\n", 9)),
         ("speeds.csv.gz", gzip.compress(CSV.encode())),
         ("METR-LA.txt.gz", BARE),
         ("METR-LA.txt", BARE.replace(",", "  ")),
@@ -85,15 +85,14 @@ def test_any_form_gives_the_same_table(file, content):
     ("file", "content", "message"),
     [
         ("a.csv", CSV[: CSV.index("\n", 9000) + 1], r"has 2\d\d steps, but METR-LA has 600"),
-        ("a.csv", CSV[: CSV.rindex(",")], "line 601 has 3 cells, and the others have 4"),
+        ("a.csv", CSV[: CSV.rindex(",")], "line 601 has too few cells"),
         ("a.csv", SPEEDS.iloc[:, :2].to_csv(), "has 2 series, but METR-LA has 3"),
-        ("a.csv", CSV.replace("00:10:00,", "00:10:00,#", 1), "line 4, column 2 holds '#.*', not a number"),
-        ("a.csv", CSV.replace("2012-03-01 00:10", "2012-13-01 00:10"), "line 4 starts with '2012-13-01"),
-        ("a.csv", SPEEDS.to_csv(date_format="%d/%m/%Y %H:%M"), "day or its month first"),
+        ("a.csv", CSV.replace("00:10:00,", "00:10:00,#", 1), "line 4: column '700' .* '#0.25' .*Correct it: "),
+        ("a.csv", CSV.replace("2012-03-01 00:10", "2012-13-01 00:10"), "line 4: '2012-13-01.* is not a time"),
         ("a.csv", dated(VALUES, "2012-03-01", "h").to_csv(), "not 5 minutes apart"),
-        ("a.csv", "<html>\n<p>Not found</p>\n</html>", "does not start with rows of numbers"),
-        ("a.csv", "", "is empty"),
-        ("a.txt.gz", gzip.compress(BARE.encode())[:900], "whole copy"),
+        ("a.csv", "<html>\n<p>Not found</p>\n</html>", "no rows of data.* whole copy"),
+        ("a.csv", "", "no rows of data"),
+        ("a.txt.gz", gzip.compress(BARE.encode())[:900], "damaged"),
         ("a.npz", npz(VALUES)[:-100], "whole copy"),
         ("a.npz", npz(VALUES[0]), r"its shape is \(3,\)"),
         ("a.npz", npz(VALUES.astype(object)), "Object arrays cannot be loaded"),
@@ -123,18 +122,20 @@ def test_two_unnamed_files_are_not_guessed_between():
     st.sampled_from(["%Y-%m-%d %H:%M:%S", "%Y/%m/%d %H:%M", "%d.%m.%Y %H:%M", "%m/%d/%Y %H:%M"]),
     st.booleans(),
 )
-def test_text_gives_back_what_was_written(values, delimiter, date_format, header):
+def test_text_gives_back_what_was_written(monkeypatch, values, delimiter, date_format, header):
+    shrink(monkeypatch, "ExchangeRate", steps=40)
     values[0] = 1
-    frame = dated(values, "2020-01-05", "12h")
-    table = read_text_table(frame.to_csv(sep=delimiter, date_format=date_format, header=header).encode())
-    np.testing.assert_array_equal(table.to_numpy(np.float32), values)
-    np.testing.assert_array_equal(table.index, frame.index)
+    frame = dated(values, "2020-01-05", "D")
+    put("ExchangeRate", "rates.csv", frame.to_csv(sep=delimiter, date_format=date_format, header=header))
+    panel = open_table("ExchangeRate")
+    np.testing.assert_array_equal(panel.values[0], values)
+    np.testing.assert_array_equal(panel.times, frame.index)
 
 
-def test_a_gap_in_the_first_cell_does_not_make_a_header():
-    np.testing.assert_array_equal(read_text_table(b",2\n3,4\n5,6\n"), [[np.nan, 2], [3, 4], [5, 6]])
-    with pytest.raises(ValueError, match="line 3, column 1 holds '#DIV/0!'"):
-        read_text_table(b"# levels\n1,2\n#DIV/0!,4\n5,6\n7,8\n")
+def test_a_gap_in_the_first_cell_does_not_make_a_header(monkeypatch):
+    shrink(monkeypatch, "METR-LA", steps=3, series=2)
+    put("METR-LA", "a.csv", ",2\n3,4\n5,6\n")
+    np.testing.assert_array_equal(open_table("METR-LA").values[0], [[np.nan, 2], [3, 4], [5, 6]])
 
 
 def test_pems_counts_both_cycles_from_row_0(monkeypatch):

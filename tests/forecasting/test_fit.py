@@ -18,10 +18,10 @@ from sensorcast.data.clock import Clock
 from sensorcast.data.panel import table_panel
 from sensorcast.data.task import Task
 from sensorcast.datasets.stations import frame_stations, read_stations
-from sensorcast.datasets.stations.frame import long_frame
 from sensorcast.datasets.stations.synthetic import write_stations
 from sensorcast.datasets.synthetic import sensor_table
 from sensorcast.forecasting.planning import plan
+from sensorcast.reading.stations import long_frame
 
 BRIEF = {"TRAIN.NUM_EPOCHS": 1, "TRAIN.STEPS_PER_EPOCH": 3, "MODEL.PARAM.kernel": "twin"}
 FREQS = ["min", "15min", "h", "D", "B", "W-MON", "MS", "ME"]

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 import sensorcast
 from sensorcast.datasets.stations import VARIABLES, read_stations
-from sensorcast.datasets.stations.frame import long_frame
 from sensorcast.datasets.stations.synthetic import write_stations
 from sensorcast.datasets.synthetic import sensor_table
+from sensorcast.reading.stations import long_frame
 
 BRIEF = {"TRAIN.NUM_EPOCHS": 1, "TRAIN.STEPS_PER_EPOCH": 8, "TRAIN.EMA": 0, "EVAL.SAVE_RESULTS": True}
 TABLE = BRIEF | {"MODEL.PARAM.kernel": "twin", "TRAIN.PRECISION": "float32"}

@@ -1,180 +1,162 @@
-"""Reading a source's stations on every core, into memory or into a store that resumes."""
+"""Streaming a source's stations into a store, on every core. It resumes after a stop."""
 
-import logging
-import os
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 
-from sensorcast.data.folding import HOURS_PER_YEAR
 from sensorcast.data.panel import Panel, fingerprint
-from sensorcast.datasets.stations.grid import Grid, Layout, describe
-from sensorcast.datasets.stations.record import NOWHERE, VARIABLES, Record, years_of
-from sensorcast.datasets.stations.selection import EVERY_STATION, Selection
-from sensorcast.datasets.stations.sources import Source, find_source
-from sensorcast.datasets.stations.store import DAMAGE, GRIDS, MANIFEST, Listing, make_panel, open_store, publish
+from sensorcast.data.statistics import fit_scaling
+from sensorcast.datasets import store
+from sensorcast.datasets.stations.arrays import FOLDERS, STATIONS, StationArrays, remove_arrays
 from sensorcast.errors import UserError
-from sensorcast.files import make_folder
-
-log = logging.getLogger("sensorcast")
-Result = TypeVar("Result")
-
-MAX_THREADS = 32  # each holds one station, so this bounds memory
-MAX_MEMORY_YEARS = 10_000  # station-years without a store: 2.2 GB
-LAYOUTS = (
-    "global_weather_stations/<id>.csv[.gz] as in WEATHER-5K, that set's zip, or ISD-Lite's <USAF>-<WBAN>-<YEAR>[.gz]"
-)
+from sensorcast.files import checksum
+from sensorcast.reading.stations.files import stamp_of
+from sensorcast.reading.stations.panel import Listed, StationYears, each_station, facts_of
+from sensorcast.reading.stations.record import VARIABLES, Record
+from sensorcast.reading.stations.selection import EVERY_STATION, Selection
+from sensorcast.reading.stations.source import StationSource
 
 
-class OutOfYearsError(Exception):
-    """A station reaches past the grid, which must be laid out again over the years in `args[0]`."""
+@dataclass(frozen=True)
+class StationPreparer:
+    """The stations' part of `store.Preparer`."""
 
+    name: str = ""
+    source: StationSource | None = None  # None if the raw files are gone
+    selection: Selection = EVERY_STATION
+    training_stop: int | None = None  # the hour after the last that statistics cover
+    members: Callable[[list[str]], list[str]] = list  # which of the source's stations belong to the set
 
-def read_stations(path: str | Path, selection: Selection = EVERY_STATION, store: Path | None = None) -> Panel:
-    """The stations at `path`, in memory, or through a store at `store` that later calls reuse."""
-    path = Path(path)
-    with find_source(path) as source:
+    def stamps(self) -> dict[str, str] | None:
+        source = self.source
         if source is None:
-            if store is not None and not path.exists() and (store / MANIFEST).exists():
-                log.warning("%s is gone. Using the stations prepared in %s.", path, store)
-                return open_store(store)
-            raise no_stations(path)
-        ids = selection.choose(list(source.files), source.places)
-        name = path.absolute().name.partition(".")[0]
-        if store is None:
-            return in_memory(listing_of(name, source, ids), ids, source.record)
-        return in_store(name, source, ids, store, None)
+            return None
+        if source.shared_files:  # which stations they hold is not known without reading them
+            files = [*(one.file for one in source.files), *source.descriptions.values()]
+            asked = (self.name, [stamp_of(file) for file in files], self.training_stop, self.selection.key)
+            return {"stations": fingerprint(np.array(repr(asked).encode()))}
+        listed = source.listed(self.name, list(self._station_stamps))
+        settings = np.array(repr((self.name, self._station_stamps, self.training_stop, listed.synthetic)).encode())
+        official = np.zeros(0) if listed.official is None else listed.official
+        return {"stations": fingerprint(settings, listed.coordinates, official)}
+
+    def options(self, previous: store.Manifest | None) -> dict[str, Any]:
+        return {}
+
+    def load(self, folder: Path, manifest: store.Manifest) -> Panel:
+        details = manifest.details
+        arrays = StationArrays(folder / details["grid"])
+        return arrays.panel(manifest.name, details["official_thresholds"], details["synthetic"])
+
+    def write(self, folder: Path, previous: store.Manifest | None) -> Panel:
+        stamps = self.stamps()  # first, so that a file that changes while it is read counts as changed
+        assert self.source and stamps, "`open_store` serves a store whose raw files are gone"
+        listed = self.source.listed(self.name, list(self._station_stamps))
+        arrays = _Filler(folder, self.source, self._station_stamps, self.training_stop).fill(self.name)
+        return publish_arrays(arrays, listed, stamps)
+
+    @cached_property
+    def _station_stamps(self) -> dict[str, bytes]:
+        assert self.source
+        ids = self.selection.choose(self.members(self.source.ids), self.source.places)
+        return {station: self.source.stamp(station) for station in ids}
 
 
-def no_stations(path: Path) -> UserError:
-    return UserError(f"{path} {'has no station files' if path.exists() else 'does not exist'}. Expected {LAYOUTS}.")
+def open_store(folder: str | Path) -> Panel:
+    """Map the store of stations in `folder` as it is, whatever has become of its raw files."""
+    try:
+        return store.open_unchanged(Path(folder), StationPreparer())
+    except store.StaleError as reason:
+        raise UserError(
+            f"Cannot open the stations in {folder}: {reason}. Prepare them from their raw files."
+        ) from reason
 
 
-def in_memory(listing: Listing, ids: list[str], record_of: Callable[[str], Record]) -> Panel:
-    def read(station: str) -> Record:
-        record = record_of(station)
-        check_size(record.years)
-        return record
-
-    def check_size(years: range) -> None:
-        if len(ids) * len(years) > MAX_MEMORY_YEARS:
-            raise UserError(
-                f"{len(ids)} stations over {years[0]} to {years[-1]} are more than the {MAX_MEMORY_YEARS:,} "
-                "station-years that are read into memory. Give fewer stations, or only their recent data."
-            )
-
-    records = each_station(read, ids, f"Reading {listing.name}")
-    entries = np.stack([describe(record, None) for record in records])
-    layout = Layout(ids, years_of(entries["hours"].min(), entries["hours"].max()), None)
-    check_size(layout.years)
-    shape = (len(ids), len(layout.years) * HOURS_PER_YEAR, len(VARIABLES))
-    values, observed = np.empty(shape, np.float32), np.empty(shape, bool)
-    for site in reversed(range(len(ids))):
-        values[site], observed[site] = layout.fold(records.pop())
-    return make_panel(listing, layout, entries, values, observed)
+def publish_arrays(arrays: StationArrays, listed: Listed, stamps: dict[str, str]) -> Panel:
+    """Make full `arrays` of the `listed` stations, read from files with these `stamps`, their store's content."""
+    folder = arrays.folder.parent
+    files = {path.relative_to(folder).as_posix(): checksum(path) for path in arrays.finish(listed)}
+    panel = arrays.panel(listed.name, listed.official is not None, listed.synthetic)
+    moments = np.load(arrays.folder / STATIONS)["moments"]
+    pooled = fit_scaling(moments, each_series=True) if moments.any() else None
+    details = {
+        "grid": arrays.folder.name,
+        "variables": VARIABLES,
+        "scaling": {"mean": pooled.mean.tolist(), "std": pooled.std.tolist()} if pooled else None,
+        "official_thresholds": listed.official is not None,
+        "synthetic": listed.synthetic,
+    }
+    store.publish(folder, store.Manifest(listed.name, panel.fingerprint, stamps, files=files, details=details))
+    for other in set(folder.glob(FOLDERS)) - {arrays.folder}:
+        remove_arrays(other)
+    return panel
 
 
-def in_store(name: str, source: Source, ids: list[str], store: Path, training_stop: int | None) -> Panel:
-    """Open `store`, first bringing it up to date with `source` if it must."""
-    listing, stamps = listing_of(name, source, ids), {station: source.stamp(station) for station in ids}
-    settings = np.array(repr((name, stamps, training_stop, listing.synthetic)).encode())
-    stamp = fingerprint(settings, listing.coordinates, np.zeros(0) if listing.official is None else listing.official)
-    with suppress(UserError):  # no lock is needed to read, so a store may be read-only
-        return open_store(store, stamp)
-    with writing(store):
-        with suppress(UserError):  # another process may have done it while we waited
-            return open_store(store, stamp)
-        (store / MANIFEST).unlink(missing_ok=True)
-        log.info("Preparing %d stations of %s in %s", len(ids), name, store)
-        publish(fill(name, source, stamps, store, training_stop), listing, stamp)
-        return open_store(store)
+class _OutOfYearsError(Exception):
+    """A station reaches past the arrays, which must be laid out again."""
+
+    def __init__(self, years: range) -> None:
+        self.years = years
 
 
-def fill(name: str, source: Source, stamps: dict[str, bytes], store: Path, training_stop: int | None) -> Grid:
-    """A grid of every station. One that an earlier grid holds from the same files is copied, not parsed."""
-    ids, grids = list(stamps), []
-    for folder in store.glob(GRIDS):
-        with suppress(*DAMAGE):
-            grids.append(Grid(folder))
+class _Filler:
+    """Fills arrays in `folder` with the stations of `source` that have `stamps`."""
 
-    def fetch(station: str) -> tuple[Record, Grid | None]:
-        for grid in grids:
-            if record := grid.get(station, stamps[station]):
-                return record, grid
-        return source.record(station), None
+    def __init__(
+        self, folder: Path, source: StationSource, stamps: dict[str, bytes], training_stop: int | None
+    ) -> None:
+        self.folder = folder
+        self.source = source
+        self.stamps = stamps
+        self.training_stop = training_stop
+        self.earlier: list[StationArrays] = []
+        for path in folder.glob(FOLDERS):
+            with suppress(*store.DAMAGE):
+                self.earlier.append(StationArrays(path))
 
-    def write(station: str) -> range:
-        record, holder = first if station == ids[0] else fetch(station)
-        if union([years, record.years]) != years:
-            raise OutOfYearsError(union([years, record.years]))
-        if holder is not draft:
-            draft.put(station, record, describe(record, training_stop, stamps[station]))
-        return record.years
+    def fill(self, name: str) -> StationArrays:
+        """The years are not known until every file is read, so begin with the first station's, and widen if wrong."""
+        ids = list(self.stamps)
+        first = self._fetch(ids[0])
 
-    # The years are not known until every file is read. Start from the first station's, and lay out again if wrong.
-    first = fetch(ids[0])
-    years = union([first[0].years, *(grid.layout.years for grid in grids)])
-    while True:
-        layout = Layout(ids, years, training_stop)
-        unfinished = (grid for grid in grids if grid.layout == layout and not grid.finished)
-        draft = next(unfinished, None) or Grid.create(store, layout)
-        grids = [draft, *(grid for grid in grids if grid is not draft)]
-        try:
-            years = union(each_station(write, ids, f"Preparing {name}"))
-        except OutOfYearsError as error:
-            years = error.args[0]
-        if years == layout.years:
-            return draft
+        def write(station: str) -> range:
+            record, holder = first if station == ids[0] else self._fetch(station)
+            needed = _union([draft.axes.years, record.years])
+            if needed != draft.axes.years:
+                raise _OutOfYearsError(needed)
+            if holder is not draft:
+                draft.put(station, record, facts_of(record, self.training_stop, self.stamps[station]))
+            return record.years
+
+        years = _union([first[0].years, *(arrays.axes.years for arrays in self.earlier)])
+        while True:
+            draft = self._draft(StationYears(ids, years, self.training_stop))
+            try:
+                years = _union(each_station(write, ids, f"Preparing {name}"))
+            except _OutOfYearsError as error:
+                years = error.years
+            if years == draft.axes.years:
+                return draft
+
+    def _fetch(self, station: str) -> tuple[Record, StationArrays | None]:
+        """A station that earlier arrays hold from the same files is copied from them, not parsed."""
+        for arrays in self.earlier:
+            if record := arrays.get(station, self.stamps[station]):
+                return record, arrays
+        return self.source.record(station), None
+
+    def _draft(self, axes: StationYears) -> StationArrays:
+        """Arrays to fill: those that an earlier try left unfinished, or new ones."""
+        unfinished = (arrays for arrays in self.earlier if arrays.axes == axes and not arrays.finished)
+        draft = next(unfinished, None) or StationArrays.create(self.folder, axes)
+        self.earlier = [draft, *(arrays for arrays in self.earlier if arrays is not draft)]
+        return draft
 
 
-def union(spans: list[range]) -> range:
+def _union(spans: list[range]) -> range:
     return range(min(span.start for span in spans), max(span.stop for span in spans))
-
-
-def listing_of(name: str, source: Source, ids: list[str]) -> Listing:
-    official = None
-    if source.official:
-        unlisted = np.full_like(next(iter(source.official.values())), np.nan)
-        official = np.stack([source.official.get(station, unlisted) for station in ids])
-    return Listing(name, np.array([source.places.get(station, NOWHERE) for station in ids]), official, source.synthetic)
-
-
-def usable_cores() -> int:
-    return min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, MAX_THREADS)
-
-
-def each_station(work: Callable[[str], Result], ids: Sequence[str], title: str) -> list[Result]:
-    """Run `work` in threads. After a failure, stations under way are finished and the others are not begun."""
-    if len(ids) == 1:
-        return [work(ids[0])]
-    from tqdm import tqdm
-
-    pool = ThreadPoolExecutor(usable_cores())
-    try:
-        return list(tqdm(pool.map(work, ids), title, len(ids), unit="station", delay=2, mininterval=1))
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-@contextmanager
-def writing(store: Path) -> Iterator[None]:
-    """Be the only process that writes to `store`."""
-    from filelock import FileLock, Timeout
-
-    lock = FileLock(make_folder(store) / ".lock")
-    try:
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            log.info("Waiting for another process that is preparing %s", store)
-            lock.acquire()
-        yield
-    except OSError as error:
-        cause = error.strerror or error
-        raise UserError(f"Cannot write the store {store}: {cause}. Mend that and run again to resume.") from error
-    finally:
-        lock.release()

@@ -37,13 +37,15 @@ class Selection:
                 raise UserError(f"The station count must be a whole number from 1 up, not {self.count!r}.")
             object.__setattr__(self, "count", int(self.count))
         if self.box is not None:
-            object.__setattr__(self, "box", bounds(self.box))
+            object.__setattr__(self, "box", _bounds(self.box))
 
     @property
     def key(self) -> str:
+        """Names the selection's store."""
         return hashlib.sha256(repr((self.ids, self.count, self.box)).encode()).hexdigest()[:12]
 
     def choose(self, available: Sequence[str], places: Mapping[str, np.ndarray]) -> list[str]:
+        """The chosen among the `available` ids. `places` has the latitude and longitude of those that are known."""
         absent = sorted(set(self.ids or ()) - set(available))
         if absent:
             near = get_close_matches(absent[0], available, n=1)
@@ -52,16 +54,17 @@ class Selection:
             raise UserError(f"The data has no station {absent[0]!r}{more}. {hint}")
         chosen = sorted(self.ids or available)
         if self.box is not None:
-            chosen = inside(chosen, places, bounds(self.box))
+            chosen = _inside(chosen, places, _bounds(self.box))
         if self.count is None:
             return chosen
         if self.count > len(chosen):
             raise UserError(f"Cannot choose {self.count} stations from {len(chosen)}. Lower the count.")
         # Ids are handed out by region, so even steps through them cover the map.
-        return [chosen[(2 * index + 1) * len(chosen) // (2 * self.count)] for index in range(self.count)]
+        middles = ((2 * part + 1) * len(chosen) // (2 * self.count) for part in range(self.count))
+        return [chosen[middle] for middle in middles]
 
 
-def bounds(box: Sequence[float] | str) -> tuple[float, float, float, float]:
+def _bounds(box: Sequence[float] | str) -> tuple[float, float, float, float]:
     if isinstance(box, str) and "," not in box:
         for name, edges in BOXES.items():
             if name.lower().replace(" ", "") == "".join(filter(str.isalpha, box.lower())):
@@ -80,7 +83,7 @@ def bounds(box: Sequence[float] | str) -> tuple[float, float, float, float]:
     return south, north, west, east
 
 
-def inside(ids: list[str], places: Mapping[str, np.ndarray], box: tuple[float, float, float, float]) -> list[str]:
+def _inside(ids: list[str], places: Mapping[str, np.ndarray], box: tuple[float, float, float, float]) -> list[str]:
     south, north, west, east = box
     located = [station for station in ids if station in places and np.isfinite(places[station][:2]).all()]
     if not located:
