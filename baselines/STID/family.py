@@ -1,33 +1,32 @@
 """What the core knows of this folder."""
 
-from typing import Any
+from sensorcast.families import Family, Range, Space, Study, Variant
 
-from sensorcast.data.shape import Shape
-from sensorcast.families import Entry, Family, Study
-
-from .recipe import long_model, plus_model, traffic_model
-
-ROWS_PER_STEP = 4096
-
-
-def _budget(shape: Shape) -> dict[str, Any]:
-    wanted = min(max(2 * shape.output_len, 24), 512)
-    batch = min(64, max(4, ROWS_PER_STEP // shape.series))
-    return {
-        "DATASET.PARAM.input_len": max(1, min(wanted, shape.training_steps // 4)),
-        "TRAIN.NUM_EPOCHS": 12,
-        "TRAIN.STEPS_PER_EPOCH": min(500, max(25, shape.training_steps // batch)),
-        "TRAIN.DATA.BATCH_SIZE": batch,
-        "TRAIN.EARLY_STOPPING_PATIENCE": 4,
-    }
-
+from .plus_recipe import plus_budget, plus_recipe
+from .recipe import long_model, traffic_model
 
 ABLATION = [
-    Entry("STID", "STID"),
-    Entry("no node identity", "STID", {"MODEL.PARAM.if_node": False}),
-    Entry("no time of day", "STID", {"MODEL.PARAM.if_T_i_D": False}),
-    Entry("no day of week", "STID", {"MODEL.PARAM.if_D_i_W": False}),
+    Variant("STID", "STID"),
+    Variant("no node identity", "STID", {"MODEL.PARAM.if_node": False}),
+    Variant("no time of day", "STID", {"MODEL.PARAM.if_T_i_D": False}),
+    Variant("no day of week", "STID", {"MODEL.PARAM.if_D_i_W": False}),
 ]
+
+SPACES: dict[str, Space] = {
+    "STID": {
+        "TRAIN.OPTIM.PARAM.lr": Range(5e-4, 2e-2, log=True),
+        "MODEL.PARAM.embed_dim": [32, 64, 128],
+        "MODEL.PARAM.num_layer": Range(1, 4),
+        "MODEL.PARAM.dropout": Range(0.0, 0.4),
+    },
+    "STID+": {
+        "TRAIN.OPTIM.PARAM.lr": Range(1e-3, 2e-2, log=True),
+        "TRAIN.OPTIM.PARAM.weight_decay": Range(0.02, 2.0, log=True),
+        "MODEL.PARAM.width": [64, 96, 128, 192],
+        "MODEL.PARAM.num_layer": Range(1, 3),
+        "MODEL.PARAM.window_dropout": Range(0.0, 0.5),
+    },
+}
 
 _PAPER = {  # MAE, RMSE and MAPE of STID, and the MAE of HI
     "PEMS04": (18.29, 29.82, 0.1249, 42.36),
@@ -48,12 +47,13 @@ PUBLISHED["PEMS08", 12] |= {f"{model} (its repository)": {"MAE": mae} for model,
 FAMILY = Family(
     recipes={
         "STID": lambda shape: long_model() if shape.input_len > 168 else traffic_model(),
-        "STID+": lambda shape: plus_model(shape.seconds, shape.input_len, shape.output_len),
+        "STID+": plus_recipe,
     },
     default="STID+",
     suits=lambda shape: 1,
-    budget=_budget,
+    budget=plus_budget,
     figures=f"{__package__}.figures",
     studies={"ablation": Study("Each identity left out in turn", "STID/PEMS08", lambda _: ABLATION)},
+    spaces=SPACES,
     published=PUBLISHED,
 )

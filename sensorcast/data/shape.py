@@ -26,6 +26,7 @@ class Shape:
     known: list[int] = field(default_factory=list)
     past: list[int] = field(default_factory=list)
     static: list[int] = field(default_factory=list)
+    holidays: int = 0  # how many of the known inputs, at their end, are holidays
     variables: list[str] = field(default_factory=list)  # the series' names, where sites share them
     circular: list[int] = field(default_factory=list)  # the places of the series that are angles
 
@@ -58,6 +59,7 @@ def shape_of(
         fold=fold or {},
         neighbours=neighbours,
         known=_category_counts(schema.inputs_of("known")) + holidays,
+        holidays=len(holidays),
         past=_category_counts(schema.inputs_of("past")),
         static=_category_counts(schema.attributes),
         variables=schema.series if schema.sites else [],

@@ -1,0 +1,237 @@
+"""A series in its own terms: its level, its noise, and what its past days and weeks say of the horizon.
+
+Each past row is moved to the look-back's level. A *reference* is a weighted mean of those rows, in which rows that ran
+like the look-back count for more. The first reference is the *base*, which the decoder corrects. It does so with
+*anchors*: departures from the base that often matter, such as the last value's.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from sensorcast.data.clock import DAY
+
+from .settings import STIDPlusSettings
+from .window import TINY, Masked, Window, squashed, widening_bins
+
+REFERENCES = 3  # all rows by likeness, the latest row, and the rows of the longest period
+LEVELS = 4  # means of the look-back that reach ever further back
+OTHER_ANCHORS = 6
+ANCHORS = (REFERENCES - 1) + (LEVELS - 1) + LEVELS + REFERENCES + OTHER_ANCHORS
+LEAD_FEATURES = ANCHORS + 4
+STATISTICS = 7 + (LEVELS - 1)
+LIKENESSES = 4
+
+ANCHOR_KNEE = 4.0  # in units of noise
+LEARNING_GAIN = 3.0  # so that the rows' few weights learn sooner than the rest
+LEAST_NOISE = 0.01  # as a share of the swing
+STILL_NOISE = 0.1  # in the run's units, for a window in which nothing varies
+
+
+class View(NamedTuple):
+    """What one window says of each sample. Features have no unit."""
+
+    centre: Tensor  # (sample,) the recent level
+    noise: Tensor  # (sample,) how far the look-back strays from its past rows
+    swing: Tensor  # (sample,) how far the series moves about its level
+    lookback: Masked  # (step, sample), less the centre
+    base: Tensor  # (lead, sample), less the centre and in units of noise
+    anchors: Tensor  # (anchor, lead, sample), in units of noise
+    row_shares: Tensor  # (reference, row, lead, sample): each row's share in the first two references
+    lead_features: Tensor  # (LEAD_FEATURES, lead, sample)
+    window_features: Tensor  # (feature, sample)
+    statistics: Tensor  # (STATISTICS, sample)
+
+
+class _Rows(NamedTuple):
+    """How each past row compares with the look-back. A last, flat row stands for having no season."""
+
+    differences: Masked  # (row, step, sample): the look-back less the row, once the row is moved to its level
+    offset: Tensor  # (row, sample): how far it was moved
+    distance: Tensor  # (row, sample): the mean size of the differences
+    overlap: Tensor  # (row, sample): how many steps both have
+
+
+def starting_logits(fold: dict[str, int]) -> Tensor:
+    """(reference, row, weekday): how much each row counts before anything is learnt."""
+    rows = [(period, lag) for period, count in fold.items() for lag in range(count, 0, -1)]
+    rows = rows or [("none", 1)]  # an empty row stands in
+    logits = torch.zeros(REFERENCES, len(rows) + 1, 7)
+    for place, (period, lag) in enumerate(rows):
+        weekdays = torch.arange(7)
+        unlike_day = ((weekdays - lag) % 7 < 5) != (weekdays < 5)
+        logits[0, place] = -0.15 * lag - (unlike_day.float() if period == "day" else 0)
+        logits[1, place] = -2 * lag if period == rows[0][0] else -6
+        logits[2, place] = 0 if period == rows[-1][0] else -4
+    logits[:, -1] = torch.tensor([[-1], [-10], [-1]])
+    return logits
+
+
+class References(nn.Module):
+    fine_bins: Tensor
+    coarse_bins: Tensor
+    recent: Tensor
+    level_weights: Tensor
+    first_logits: Tensor
+    first_tastes: Tensor
+
+    def __init__(self, settings: STIDPlusSettings, known_numbers: int) -> None:
+        super().__init__()
+        steps = self.steps = settings.input_len
+        self.leads = settings.output_len
+        self.by_weekday = settings.seconds < DAY
+        ages = torch.arange(steps - 1, -1, -1.0)
+        first_logits = starting_logits(settings.fold)
+        first_tastes = torch.zeros(REFERENCES, LIKENESSES + known_numbers)
+        first_tastes[0, 0] = -2  # the base weighs a row by the inverse square of its distance
+        first_tastes[:, 3] = 1  # and all weigh it by its overlap
+        buffers = {
+            "fine_bins": widening_bins(steps, single=8, growth=1.3),
+            "coarse_bins": widening_bins(steps, single=1, growth=2.5),
+            "recent": torch.where(ages < steps / 2, 1.0, 1e-3)[None],  # the older half counts if the newer is missing
+            "level_weights": torch.stack([(1 + ages / reach) ** -4 for reach in (0.1, 4, steps / 2, torch.inf)]),
+            "first_logits": first_logits,
+            "first_tastes": first_tastes,
+        }
+        for name, buffer in buffers.items():
+            self.register_buffer(name, buffer, persistent=False)
+        learns = settings.learns_weights
+        self.tastes = nn.Parameter(torch.zeros_like(first_tastes), learns)
+        self.row_logits = nn.Parameter(torch.zeros_like(first_logits[..., :1]), learns)
+        self.weekday_logits = nn.Parameter(torch.zeros_like(first_logits), learns) if self.by_weekday else None
+        self.window_features = 2 * len(self.fine_bins) + len(self.coarse_bins) + REFERENCES + STATISTICS
+
+    def _compare(self, lookback: Masked, rows: Masked) -> _Rows:
+        both = rows.seen[:, : self.steps] * lookback.seen
+        gaps = Masked((lookback.values - rows.values[:, : self.steps]) * both, both)
+        offset = (self.recent @ gaps.values) / (self.recent @ both + TINY)
+        differences = gaps.less(offset)
+        overlap = both.sum(1)
+        distance = differences.values.abs().sum(1) / (overlap - 1).clamp(min=1)
+        return _Rows(differences, offset[:, 0], distance, overlap)
+
+    def _weights(self, rows: _Rows, noise: Tensor, weekday: Tensor, unlike_inputs: Tensor | None) -> Tensor:
+        """(reference, row, sample)."""
+        distance = rows.distance / noise + 0.1 + 2 / (rows.overlap + 0.5)  # a short overlap proves little
+        offset = rows.offset / noise
+        likenesses = torch.stack(
+            [
+                distance.log(),
+                (distance + offset.abs()).log(),
+                0.3 * squashed(offset),
+                (rows.overlap / self.steps + 0.02).log(),
+            ]
+        )
+        if unlike_inputs is not None:
+            likenesses = torch.cat([likenesses, nn.functional.pad(unlike_inputs, (0, 0, 0, 1))])
+        learnt = self.row_logits if self.weekday_logits is None else self.row_logits + self.weekday_logits
+        logits = (self.first_logits + LEARNING_GAIN * learnt).index_select(2, weekday)
+        tastes = self.first_tastes + LEARNING_GAIN * self.tastes
+        return (logits + (tastes @ likenesses.flatten(1)).view_as(logits)).softmax(1) + 1e-9
+
+    def _levels(self, series: Masked) -> Tensor:
+        return self.level_weights @ series.values / (self.level_weights @ series.seen + 1e-15)
+
+    def forward(self, window: Window, leads: Tensor, weekday: Tensor, unlike_inputs: Tensor | None) -> View:
+        """The view of `leads`.
+
+        Args:
+            window: The series' own values.
+            leads: (lead,) places in the horizon.
+            weekday: (sample,) that of the horizon, with 0 for Monday.
+            unlike_inputs: (input, row, sample) how far each row's known inputs are from the horizon's.
+        """
+        values, seen = window.lookback
+        fallback = TINY * window.rows.mean((0, 1))
+        centre = ((self.recent @ values)[0] + fallback) / ((self.recent @ seen)[0] + TINY)
+        lookback = window.lookback.less(centre)
+        past = window.rows.less(centre)
+        flat_row = (0, 0, 0, 0, 0, 1)
+        every = Masked(nn.functional.pad(past.values, flat_row), nn.functional.pad(past.seen, flat_row, value=1))
+        rows = self._compare(lookback, every)
+
+        pairs = seen[1:] * seen[:-1]
+        step = Masked((values[1:] - values[:-1]) * pairs, pairs).size(0)
+        recent_swing = rows.distance[-1]
+        past_swing = past.size((0, 1))
+        swing = (recent_swing + past_swing) / 2
+        cases = (rows.overlap[:-1] - 1).clamp(min=0)
+        noise = ((rows.distance[:-1] * cases).sum(0) + 2 * step) / (cases.sum(0) + 2)
+        noise = noise + swing * (LEAST_NOISE + 2 / (1 + seen.sum(0)) ** 2)
+        still = (swing <= 10 * TINY * centre.abs() + TINY**2).to(noise.dtype)
+        noise = noise + STILL_NOISE * still
+        swing = swing + 0.2 * noise
+
+        weights = self._weights(rows, noise, weekday, unlike_inputs)
+        ahead = Masked(*(part.index_select(1, self.steps + leads) for part in every)).less(-rows.offset[:, None])
+        totals = (weights[:, :, None] * torch.cat(ahead, dim=1)).sum(1)
+        sums, counts = totals.chunk(2, dim=1)
+        references = sums / counts
+        base = references[0]
+        offsets = (weights * rows.offset).sum(1)
+
+        fixed = weights.detach()
+        departure = Masked(*((fixed[0, :, None] * part).sum(0) for part in rows.differences))
+        departure = Masked(departure.values / (departure.seen + TINY**2), seen)
+        row_shares = fixed[:2, :-1, None] * ahead.seen[:-1]
+        row_shares = row_shares / (row_shares.sum(1, keepdim=True) + TINY**2)
+
+        # Series that come near zero, such as counts, tend to change in proportion.
+        height = centre - window.zero
+        nearness = window.nonnegative * swing / (height.abs() + 0.3 * swing)
+        profile = (base + height - offsets[0]) / torch.maximum((height - offsets[0]).abs(), 0.3 * swing)
+        profile = (profile.clamp(-1, 5) - 1) * window.nonnegative
+        levels = self._levels(lookback)
+        departures = self._levels(departure)
+        lead_share = ((leads + 1) / self.leads)[:, None]
+        highest = torch.maximum(every.values.amax((0, 1)), lookback.values.amax(0))
+        others = [
+            profile * offsets[0],
+            profile * departures[1],
+            0.3 * (base + height) * (10 * nearness).clamp(max=1),
+            (levels[1] - levels[-1]) * lead_share,
+            base.mean(0).expand_as(base),
+            0.3 * (highest - base),
+        ]
+        at_every_lead = torch.cat([departures, offsets])[:, None].expand(-1, len(leads), -1)
+        anchors = torch.cat([references[1:] - base, levels[:-1, None] - base, at_every_lead, torch.stack(others)])
+        anchors = squashed(anchors / noise, ANCHOR_KNEE)
+
+        base_values = base.detach()
+        scatter = (row_shares[0] * (ahead.values[:-1] - base_values).abs()).sum(0)
+        about_lead = [
+            squashed(base_values / swing),
+            (scatter / noise + 0.1).log() / 2,
+            ahead.seen.mean(0),
+            lead_share.log().expand_as(base) / 2,
+        ]
+        strays = departure.values / noise
+        at_zero = (values <= window.zero + TINY).to(seen.dtype) * seen * window.nonnegative
+        ratios = [noise / swing, recent_swing / swing + 0.1, step / noise + 0.1, (nearness + 0.02).sqrt()]
+        others = [
+            2 * (strays[1:] * strays[:-1]).sum(0) / (strays.square().sum(0) + TINY) - 1,
+            2 * at_zero.mean(0),
+            seen.mean(0) - 1 - 2 * still,
+        ]
+        stray_sizes = self._levels(Masked(strays.abs(), seen))[1:]
+        statistics = torch.cat([torch.stack(ratios).log(), (stray_sizes + 0.1).log(), torch.stack(others)])
+        window_features = [
+            self.fine_bins @ squashed(lookback.values / swing),
+            self.fine_bins @ squashed(strays),
+            self.coarse_bins @ (1 - seen),
+            squashed(offsets.detach() / noise),
+            statistics,
+        ]
+        return View(
+            centre=centre,
+            noise=noise,
+            swing=swing,
+            lookback=lookback,
+            base=base / noise,
+            anchors=anchors,
+            row_shares=row_shares,
+            lead_features=torch.cat([anchors.detach() / 2, torch.stack(about_lead)]),
+            window_features=torch.cat(window_features),
+            statistics=statistics,
+        )
