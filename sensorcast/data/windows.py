@@ -181,7 +181,8 @@ class Windows:
     def labels(self, site: np.ndarray, origin: np.ndarray, fields: Collection[str]) -> dict[str, np.ndarray]:
         """The places and times among `fields`, which are known in advance."""
         past = self._input_steps(origin).clip(0)
-        future = origin[:, None] + np.arange(self.framing.output_len)
+        # In training, a horizon may run past the record. Those steps have no targets.
+        future = (origin[:, None] + np.arange(self.framing.output_len)).clip(max=len(self.times) - 1)
         makers = {
             "site": lambda: site,
             "neighbour_sites": lambda: self.nearest[site],

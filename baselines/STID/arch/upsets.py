@@ -8,7 +8,13 @@ from sensorcast.data.folding import PERIODS
 from .settings import STIDPlusSettings
 from .window import Masked, Window
 
-FACTORS = (0.0, 0.1, 0.5, 2.0, 10.0)  # by which a level changes. One more kind of upset, as likely as each, is an outage
+FACTORS = (
+    0.0,
+    0.1,
+    0.5,
+    2.0,
+    10.0,
+)  # by which a level changes. One more kind of upset, as likely as each, is an outage
 FARTHEST_ZERO = 20.0  # in deviations. A level is scaled about zero, or about this if zero is farther
 OLDEST = 4.0  # an upset began between one and this many look-backs ago
 
