@@ -46,7 +46,9 @@ class Results:
         self, truth: Truth, folds: Sequence[np.ndarray], horizon: int, files: Mapping[str, list[Path]]
     ) -> None:
         """`folds` has each fold's origins, and `files` each model's forecasts in each fold."""
-        self.truth, self.folds, self.horizon = truth, folds, horizon
+        self.truth = truth
+        self.folds = folds
+        self.horizon = horizon
         schema = truth.panel.schema
         self.one_quantity = len({target.quantity for target in schema.targets}) == 1 and not (
             schema.sites and len(schema.series) > 1

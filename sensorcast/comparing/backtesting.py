@@ -182,7 +182,8 @@ def backtest(
     Example:
         >>> backtest("load.csv", 24, "backtests/load", known=["temp"], at="06:00").table  # doctest: +SKIP
     """
-    for option, value in {"--horizon": horizon, "--folds": folds, "--every": 1 if every is None else every}.items():
+    counts: dict[str, Any] = {"--horizon": horizon, "--folds": folds, "--every": 1 if every is None else every}
+    for option, value in counts.items():
         require_count(option, value.item() if isinstance(value, np.integer) else value)
     require_one_device(gpus)
     for name, mend in {"model": "models", "until": "first_fit, or leave out the later rows"}.items():

@@ -110,6 +110,6 @@ class FitStatistics(BasicTSCallback):
             )
         if isinstance(model, SelfFitting) and runner.cfg.finetune_from is None:
             task = dataset.task
-            device = next(model.parameters()).device
+            device = next(runner.model.parameters()).device
             with torch.no_grad():
                 model.fit_statistics(task, Batches(task.panel, task.windows, task.scaling, device))

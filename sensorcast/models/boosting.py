@@ -32,6 +32,7 @@ SHORTEST_SEASON = 4  # data with no cycle still gets lags this far apart
 LONGEST_LOOKBACK = 2016  # a week of five-minute steps
 FEWEST_WINDOWS = 32
 SMALLEST_LEAF = 30
+SAMPLES_AT_ONCE = 20_000  # in a forecast. Each tree walks them all, so they should fit in the processor's cache
 PERCENTILE_SHARE = 0.2  # of the median's trees, for each percentile
 SPACE: Space = {
     "MODEL.PARAM.rate": Range(0.02, 0.3, log=True),
@@ -215,13 +216,23 @@ class Boosting(nn.Module):
         static_mask: Tensor | None = None,
     ) -> dict[str, Tensor]:
         batch = {name: value for name, value in locals().items() if isinstance(value, Tensor)}
+        windows = max(1, SAMPLES_AT_ONCE // (self.settings.output_len * inputs.shape[2]))
+        parts = [
+            self._quantiles({name: values[first : first + windows] for name, values in batch.items()})
+            for first in range(0, len(inputs), windows)
+        ]
+        quantiles = torch.cat(parts, dim=1)
+        return {"prediction": quantiles[1], "quantiles": quantiles}
+
+    def _quantiles(self, batch: Mapping[str, Tensor]) -> Tensor:
+        """(level, batch, lead, series)."""
+        inputs = batch["inputs"]
         leads = torch.arange(self.settings.output_len, device=inputs.device).expand(len(inputs), -1)
         features, level = self._features(batch, leads)
         samples = features.flatten(0, 2)
         median, below, above = (trees(samples).view(features.shape[:3]) for trees in (self.median, self.low, self.high))
         median = median + level
-        quantiles = torch.stack([median + below.clamp(max=0), median, median + above.clamp(min=0)])
-        return {"prediction": median, "quantiles": quantiles}
+        return torch.stack([median + below.clamp(max=0), median, median + above.clamp(min=0)])
 
 
 def recipe(shape: Shape) -> dict[str, Any]:

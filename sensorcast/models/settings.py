@@ -17,7 +17,7 @@ _KINDS: dict[Any, tuple[Any, str]] = {
 
 
 def read_settings(kind: type[T], config: Mapping[str, Any]) -> T:
-    """Build the dataclass `kind`. Whole numbers must be positive unless their default is 0."""
+    """Build the dataclass `kind` from `config`. Whole numbers must be positive unless their default is 0."""
     fields = {field.name: field for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
     for name, value in config.items():
         if name not in fields:
@@ -25,11 +25,11 @@ def read_settings(kind: type[T], config: Mapping[str, Any]) -> T:
         field = fields[name]
         if field.type in _KINDS:
             allowed, words = _KINDS[field.type]
-            least = int(field.type is int and field.default != 0)
+            least = 1 if field.type is int and field.default != 0 else 0
             if not isinstance(value, allowed) or (allowed is not str and value < least):
                 raise UserError(f"MODEL.PARAM.{name} must be {words}, not {value!r}.")
     for name, field in fields.items():
-        if name not in config and field.default is dataclasses.MISSING:
+        if name not in config and field.default is field.default_factory is dataclasses.MISSING:
             raise UserError(f"MODEL.PARAM.{name} is required.")
     if not 0 <= config.get("dropout", 0) < 1:
         raise UserError(f"MODEL.PARAM.dropout must be below 1, not {config['dropout']!r}.")

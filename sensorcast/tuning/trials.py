@@ -77,8 +77,13 @@ class Watcher(BasicTSCallback):
 
 def validation_only(config: Config, panel: Panel) -> Config:
     """`config` for a run in which no value of the test period of `panel` is an input or a target."""
-    changes = {"EVAL.SPLITS": ["val"], "TEST.INTERVAL": None, "TEST.STRIDE": config.VAL.STRIDE, "TRAIN.REFIT": None}
-    changes["EVAL.SAVE_RESULTS"] = False
+    changes: dict[str, Any] = {
+        "EVAL.SPLITS": ["val"],
+        "EVAL.SAVE_RESULTS": False,
+        "TEST.INTERVAL": None,
+        "TEST.STRIDE": config.VAL.STRIDE,
+        "TRAIN.REFIT": None,
+    }
     overlap = config.DATASET.PARAM.overlap
     if overlap not in (False, "inputs"):  # the last validation windows would forecast into the test period
         changes["DATASET.PARAM.overlap"] = "inputs"
@@ -91,20 +96,23 @@ def validation_only(config: Config, panel: Panel) -> Config:
 @contextmanager
 def _quiet() -> Iterator[None]:
     """The search prints one line for each trial, in place of the run's own lines and Optuna's."""
-    levels = log.level, optuna.logging.get_verbosity()
+    level = log.level
+    verbosity = optuna.logging.get_verbosity()
     log.setLevel(logging.WARNING)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:
         yield
     finally:
-        log.setLevel(levels[0])
-        optuna.logging.set_verbosity(levels[1])
+        log.setLevel(level)
+        optuna.logging.set_verbosity(verbosity)
 
 
 class _Search:
     def __init__(self, config: Config, panel: Panel, space: Space, out: Path, gpus: str | None) -> None:
         self.config = validation_only(config, panel)
-        self.panel, self.space, self.gpus = panel, space, gpus
+        self.panel = panel
+        self.space = space
+        self.gpus = gpus
         self.distributions = distributions(space)
         self.better = max if config.METRICS.BEST == "max" else min
         marks = [identity(self.config, panel), config.TRAIN.NUM_EPOCHS, repr(as_json(space))]
@@ -198,6 +206,10 @@ def search(
         gpus: one CUDA device, or "cpu".
     """
     deadline = time.monotonic() + (time_limit or math.inf)
+    if "val" not in Task(config, panel, is_chained(config)).split.held_out:
+        raise UserError(
+            "Tuning needs a validation period, and this split has none. Give more data, or change the split."
+        )
     searching = _Search(config, panel, declared_space(config) if space is None else space, out, gpus)
     # A misspelt key is refused here, rather than failing in every trial.
     launch.make_ready(launch.make_job(with_changes(searching.config, first_values(searching.space)), gpus, panel))
