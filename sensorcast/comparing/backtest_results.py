@@ -21,10 +21,10 @@ import numpy as np
 import pandas as pd
 
 from sensorcast.comparing import tables
-from sensorcast.comparing.backtest_scores import Sums, Truth, differences, scores_by
 from sensorcast.comparing.records import csv_text, difference_figures
 from sensorcast.comparing.tables import Facts, TextTable
 from sensorcast.forecasting.times import in_words
+from sensorcast.metrics.pooled import Sums, Truth, differences, scores_by
 from sensorcast.reading.names import count
 from sensorcast.text import one_line
 

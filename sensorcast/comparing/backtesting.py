@@ -16,7 +16,6 @@ import pandas as pd
 
 from sensorcast.comparing import backtest_results, tables
 from sensorcast.comparing.backtest_results import BACKTEST, BY_SERIES, Results
-from sensorcast.comparing.backtest_scores import INTERVAL, Truth
 from sensorcast.comparing.folds import fold_origins
 from sensorcast.comparing.planning import BASE_MODEL_ONLY, require_buildable, run_key, variants_for
 from sensorcast.comparing.running import require_count, require_one_device, run_once
@@ -29,6 +28,7 @@ from sensorcast.files import OutputFolder, atomic, json_text
 from sensorcast.forecasting.fitting import fit
 from sensorcast.forecasting.planning import plan
 from sensorcast.forecasting.training_data import read_training_data
+from sensorcast.metrics.pooled import INTERVAL, Truth
 from sensorcast.models import references
 from sensorcast.models.choosing import is_chained
 from sensorcast.models.registry import model_name

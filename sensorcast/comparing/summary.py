@@ -54,10 +54,9 @@ import numpy as np
 from sensorcast.comparing.planning import Plan
 from sensorcast.comparing.running import Attempts
 from sensorcast.config.schema import Config
-from sensorcast.data.clock import DAY, Clock
 from sensorcast.errors import UserError
 from sensorcast.families import families
-from sensorcast.metrics.bootstrap import mae_difference
+from sensorcast.metrics.bootstrap import mae_difference, origins_in_a_week
 from sensorcast.models.choosing import forecasts_per_window
 from sensorcast.runs import Run, names
 
@@ -78,12 +77,6 @@ class Contest(NamedTuple):
     base: Config
     plans: Sequence[Plan]
     attempts: Mapping[str, Attempts]  # by label
-
-
-def origins_in_a_week(clock: Clock, stride: int) -> int:
-    """After how many origins, `stride` steps apart, the same time of the week returns."""
-    steps = max(1, 7 * DAY // clock.seconds)
-    return steps // math.gcd(steps, stride)
 
 
 def _by_origin(run: Run, split: str) -> np.ndarray:

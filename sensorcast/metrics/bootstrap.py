@@ -12,6 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import signal, stats
 
+from sensorcast.data.clock import DAY, Clock
+
 UPPER_LEVEL = 0.975
 MEMORIES_PER_BLOCK = 10
 FEWEST_BLOCKS = 4
@@ -24,6 +26,12 @@ class Interval(NamedTuple):
     low: float | None  # None when there are too few origins for two blocks
     high: float | None
     block: int | None  # origins in a block
+
+
+def origins_in_a_week(clock: Clock, stride: int) -> int:
+    """After how many origins, `stride` steps apart, the same time of the week returns."""
+    steps = max(1, 7 * DAY // clock.seconds)
+    return steps // math.gcd(steps, stride)
 
 
 def memory(series: np.ndarray) -> float:

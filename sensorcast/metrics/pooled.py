@@ -1,4 +1,4 @@
-"""From a backtest's forecasts to its scores. Every score is a function of sums, by origin, lead and series."""
+"""From tables of forecasts to their scores. Every score is a function of sums, by origin, lead and series."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sensorcast.comparing.summary import origins_in_a_week
 from sensorcast.data.panel import Panel
-from sensorcast.metrics.bootstrap import Interval, mae_difference
+from sensorcast.metrics.bootstrap import Interval, mae_difference, origins_in_a_week
 
 INTERVAL = (0.1, 0.9)
 LOW, HIGH = (f"q{level}" for level in INTERVAL)
