@@ -1,5 +1,5 @@
 """Mirrors `basicts.scaler` of the STID release, for its configs."""
 
-from sensorcast.data.names import ZScoreScaler
+from sensorcast.data.names import MinMaxScaler, ZScoreScaler
 
-__all__ = ["ZScoreScaler"]
+__all__ = ["MinMaxScaler", "ZScoreScaler"]

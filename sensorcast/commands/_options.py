@@ -51,7 +51,7 @@ def add_reading(parser: ArgumentParser) -> None:
 def add_trained(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("run", type=Path, help="a folder made by fit or train")
-    add("--model", metavar="PATH.py:CLASS", help="your own class, if the run uses one")
+    add("--model", metavar="PATH.py[:CLASS]", help="your own class, or its config file, if the run uses one")
     add("--quantiles", nargs="*", type=float, metavar="LEVEL", help="default: 0.1 and 0.9, if the model has them")
 
 

@@ -10,7 +10,7 @@ from datetime import date
 from enum import Enum
 from functools import partial
 from pathlib import Path
-from types import EllipsisType
+from types import CodeType, EllipsisType
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,17 @@ import torch
 from sensorcast.config.importing import LIBRARIES, import_file, shipped_folder
 from sensorcast.errors import UserError
 
-__all__ = ["as_json", "describe", "import_file", "is_data", "is_ours", "resolve", "settings_of", "shipped_folder"]
+__all__ = [
+    "as_json",
+    "describe",
+    "import_file",
+    "is_data",
+    "is_ours",
+    "resolve",
+    "settings_of",
+    "shipped_folder",
+    "words_in",
+]
 SCALARS = (bool, int, float, str, Path, date, np.generic, Enum, EllipsisType, torch.dtype, torch.device, type(None))
 
 
@@ -40,6 +50,20 @@ def is_ours(name: str) -> bool:
     """Whether `name` lies in an installed library that we depend on, so that resolving it runs no user's code."""
     place = name.rpartition(":")[0] or name
     return place.split(".")[0] in LIBRARIES and all(map(str.isidentifier, place.split("."))) and place[-3:] != ".py"
+
+
+def words_in(kind: Any) -> set[str]:
+    """The attribute names and the parts of dotted strings in the methods that a user wrote for the class `kind`."""
+    own = [base for base in getattr(kind, "__mro__", ()) if not is_ours(base.__module__)]
+    waiting = [getattr(inspect.unwrap(member), "__code__", None) for base in own for member in vars(base).values()]
+    words: set[str] = set()
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, CodeType):
+            waiting += [*item.co_names, *item.co_consts]
+        elif isinstance(item, str):
+            words.update(item.split("."))
+    return words
 
 
 def is_data(value: Any) -> bool:

@@ -11,9 +11,10 @@ from typing import Any
 from sensorcast.config.code import as_json
 from sensorcast.config.importing import import_file, shipped_folder
 from sensorcast.config.rules import COUNT, DICT
-from sensorcast.config.schema import KEYS, Config, completed, flatten
+from sensorcast.config.schema import KEYS, Config, completed, flatten, is_read_by
 from sensorcast.errors import UserError, unknown
 from sensorcast.installed import prefer_installed_basicts, require_basicts
+from sensorcast.legacy.configs import with_old_defaults
 
 # Keys that say the same thing, as the release's configs have them. Setting one sets those of the others that are set.
 OUTPUT_LENGTHS = ("DATASET.PARAM.output_len", "MODEL.PARAM.output_len")
@@ -45,7 +46,7 @@ def load_config(source: str | Path | Mapping[str, Any], changes: Mapping[str, An
     `changes` are dotted keys with their new values, as `--set` takes them.
     """
     if isinstance(source, Mapping):
-        return with_changes(flatten(source), changes or {})
+        return with_changes(flatten(source, strict=False), changes or {})
     path = find_config(source)
     prefer_installed_basicts()
     try:
@@ -62,7 +63,7 @@ def load_config(source: str | Path | Mapping[str, Any], changes: Mapping[str, An
         raise UserError(f"Cannot load the config {where}: {type(error).__name__}: {error}.") from error
     if not isinstance(tree, Mapping):
         raise UserError(f"{path} defines no dict named CFG.")
-    flat = flatten(tree)
+    flat = with_old_defaults(flatten(tree, strict=False), path)
     if isinstance(flat.get("DATASET.PARAM.path"), str | Path):
         flat["DATASET.PARAM.path"] = str(path.parent / flat["DATASET.PARAM.path"])
     return with_changes(flat, changes or {})
@@ -75,14 +76,20 @@ def with_changes(config: Mapping[str, Any], changes: Mapping[str, Any]) -> Confi
     """
     flat = dict(config)
     changes = {key.removeprefix("CFG."): value for key, value in changes.items()}
+    if changes.get("RUNNER", flat.get("RUNNER")) != flat.get("RUNNER"):  # the keys that only it read go with it
+        flat = {key: value for key, value in flat.items() if not _is_runners_own(key, flat.get("RUNNER"))}
     changes = _consequences(flat, changes) | changes
     for key, value in changes.items():
         holder, _, name = key.rpartition(".")
         if holder in KEYS and KEYS[holder].rule is DICT:
             flat[holder] = {**flat.get(holder, KEYS[holder].default), name: value}
         else:
-            flat |= flatten({key: value})
+            flat |= flatten({key: value}, strict=False)
     return completed(flat)
+
+
+def _is_runners_own(key: str, runner: Any) -> bool:
+    return key == "RUNNER_OWN" or (key not in KEYS and is_read_by(runner, key))
 
 
 def _consequences(flat: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -99,6 +106,8 @@ def _consequences(flat: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[s
         further |= {"SCALER.PARAM.train_ratio": None, "DATASET.PARAM.split_dates": None}
     if changes.get(SCHEDULER, flat.get(SCHEDULER)) != flat.get(SCHEDULER):
         further["TRAIN.LR_SCHEDULER.PARAM"] = {}  # they were another scheduler's
+    if "TRAIN.LOSS" in changes and changes["TRAIN.LOSS"] != flat.get("TRAIN.LOSS"):
+        further["TRAIN.LOSS_ARGS"] = {}
     length = (further | dict(changes)).get("DATASET.PARAM.output_len")
     rounds = changes.get("EVAL.ROUNDS", flat.get("EVAL.ROUNDS", 1))
     if COUNT.holds(length) and COUNT.holds(rounds):

@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 from easydict import EasyDict
 
+from sensorcast.config.code import as_json, resolve, words_in
 from sensorcast.config.importing import UserModules
 from sensorcast.config.rules import COUNT, DICT, REQUIRED, Setting, Shapes
 from sensorcast.config.sections import IGNORED, Sections
 from sensorcast.errors import UserError, unknown
+from sensorcast.legacy.configs import UNSUPPORTED, require_unused
 
 RATIO_TOLERANCE = 1e-6
+OWN_PARAM = ("DATASET.PARAM.", "SCALER.PARAM.")
 
 
 def _declared(kind: type, prefix: str = "") -> Iterator[tuple[str, Setting]]:
@@ -100,24 +103,57 @@ def _unpickled(modules: object, flat: Mapping[str, Any]) -> Config:
     return Config.unchecked(flat)
 
 
-def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """The dotted keys of `tree`, which may be nested, flat or both. `prefix` is the section that it lies in."""
+def flatten(tree: Mapping[str, Any], prefix: str = "", strict: bool = True) -> dict[str, Any]:
+    """The dotted keys of `tree`, which may be nested, flat or both. `prefix` is the section that it lies in.
+
+    A key that is not ours is refused if `strict`, and otherwise kept for `completed` to judge.
+    """
     flat: dict[str, Any] = {}
     for name, value in tree.items():
         key = f"{prefix}{name}"
         if key in IGNORED:
             continue
-        if key in KEYS:
+        if key in UNSUPPORTED:
+            require_unused(key, value)
+        elif key in KEYS:
             flat[key] = dict(value) if KEYS[key].rule is DICT and DICT.holds(value) else value
+        elif key not in SECTIONS and strict:
+            raise _unknown_key(key)
         elif key not in SECTIONS:
-            raise unknown("config key", key, [*KEYS, *SECTIONS, *IGNORED])
+            is_section = isinstance(value, Mapping) and value and not key.startswith(OWN_PARAM)
+            flat |= flatten(value, f"{key}.", strict) if is_section else {key: value}
         elif value is None:  # a section that is switched off
             flat |= {inner: KEYS[inner].default for inner in KEYS if inner.startswith(f"{key}.")}
         elif isinstance(value, Mapping):
-            flat |= flatten(value, f"{key}.")
+            flat |= flatten(value, f"{key}.", strict)
         else:
             raise UserError(f"{key} must be a dict of settings, not {value!r}.")
     return flat
+
+
+def _unknown_key(key: str) -> UserError:
+    return unknown("config key", key, [*KEYS, *SECTIONS, *IGNORED])
+
+
+def is_read_by(runner: Any, key: str) -> bool:
+    """Whether the code of the user's `runner` mentions `key`, which is not one of ours."""
+    parts = key.split(".")
+    first_unknown = next(part for at, part in enumerate(parts) if ".".join(parts[: at + 1]) not in SECTIONS)
+    return first_unknown in words_in(resolve(runner))
+
+
+def _keep_for_own_class(config: Config, key: str, value: Any) -> None:
+    """Keep a key that is not ours for the user's dataset, scaler or runner. If none could read it, it is a slip."""
+    if key.startswith(OWN_PARAM):
+        section, _, name = key.split(".", 2)
+        holder = getattr(config, section)
+        if holder.TYPE is None or str(as_json(holder.TYPE)).startswith("sensorcast."):
+            raise _unknown_key(key)
+        holder.OWN[name] = plain(value)
+        return
+    if not is_read_by(config.RUNNER, key):
+        raise _unknown_key(key)
+    config.RUNNER_OWN[key] = plain(value)
 
 
 def nested(flat: Mapping[str, Any]) -> Any:
@@ -147,6 +183,8 @@ def plain(value: Any) -> Any:
 def completed(flat: Mapping[str, Any]) -> Config:
     """A checked config with the dotted keys of `flat`, and the defaults for the rest."""
     config = Config.unchecked(flat)
+    for key in flat.keys() - KEYS.keys():
+        _keep_for_own_class(config, key, flat[key])
     if config.DATASET.NAME is REQUIRED and config.DATASET.PARAM.dataset_name:
         config.DATASET.NAME = config.DATASET.PARAM.dataset_name
     for key, value in config.items():

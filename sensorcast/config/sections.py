@@ -70,6 +70,7 @@ class Dataset:
     NAME: str = setting(TEXT, REQUIRED, "data")
     TYPE: Any = setting(CODE, "sensorcast.data:TimeSeriesForecastingDataset", "data")
     PARAM: DatasetParam = section(DatasetParam)
+    OWN: dict[str, Any] = setting(DICT, {}, "data")  # the further PARAM of a user's own TYPE
 
 
 @dataclass(slots=True)
@@ -84,6 +85,7 @@ class ScalerParam:
 class Scaler:
     TYPE: Any = setting(CODE_OR_NONE, None, "weights")
     PARAM: ScalerParam = section(ScalerParam)
+    OWN: dict[str, Any] = setting(DICT, {}, "weights")  # the further PARAM of a user's own TYPE
 
 
 @dataclass(slots=True)
@@ -91,7 +93,7 @@ class Model:
     NAME: str | None = setting(optional(TEXT), None, "weights", recipe=True)  # checkpoints are named by it
     ARCH: Any = setting(CODE, REQUIRED, "weights", recipe=True)
     PARAM: dict[str, Any] = setting(DICT, {}, "weights", recipe=True)
-    FORWARD_FEATURES: list[int] | None = setting(optional(list_of(one_of(0, 1, 2))), None, "weights", recipe=True)
+    FORWARD_FEATURES: list[int] | None = setting(optional(list_of(WHOLE)), None, "weights", recipe=True)
     TARGET_FEATURES: list[int] | None = setting(one_of(None, [0], (0,)), [0], "nothing", recipe=True)
     SETUP_GRAPH: bool = setting(FLAG, False, "weights", recipe=True)
 
@@ -145,6 +147,7 @@ class Training:
     CKPT_SAVE_DIR: str | None = setting(optional(TEXT), None, "nothing")
     FINETUNE_FROM: str | None = setting(optional(TEXT), None, "weights", recipe=True)
     LOSS: Any = setting(CODE, "MAE", "weights")
+    LOSS_ARGS: dict[str, Any] = setting(DICT, {}, "weights")
     OPTIM: Optimizer = section(Optimizer)
     LR_SCHEDULER: Scheduler = section(Scheduler)
     CLIP_GRAD_PARAM: Clipping = section(Clipping)
@@ -195,6 +198,7 @@ class Sections:
     DESCRIPTION: str = setting(TEXT, "", "nothing")
     GPU_NUM: int = setting(WHOLE, 1, "nothing")
     RUNNER: Any = setting(CODE, "sensorcast.runners:SimpleTimeSeriesForecastingRunner", "weights", recipe=True)
+    RUNNER_OWN: dict[str, Any] = setting(DICT, {}, "weights", recipe=True)  # dotted keys that only RUNNER reads
     ENV: Environment = section(Environment)
     DATASET: Dataset = section(Dataset)
     SCALER: Scaler = section(Scaler)
@@ -206,9 +210,13 @@ class Sections:
     EVAL: Evaluation = section(Evaluation)
 
 
-# Older configs have these. Batches are gathered whole and gradients are shared by hand, so they change nothing.
+# Older configs have these. Here they change nothing.
 IGNORED = (
+    "_",
+    "DATASET.PARAM.memmap",
     "MODEL.DDP_FIND_UNUSED_PARAMETERS",
+    "VAL.DATA.SHUFFLE",
+    "TEST.DATA.SHUFFLE",
     *(
         f"{split}.DATA.{name}"
         for split in ("TRAIN", "VAL", "TEST")

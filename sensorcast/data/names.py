@@ -7,3 +7,14 @@ class TimeSeriesForecastingDataset:
 
 class ZScoreScaler:
     """`SCALER.TYPE`: the mean and population deviation of the training period."""
+
+
+class MinMaxScaler:
+    """`SCALER.TYPE`: the least value of the training period becomes 0, and the greatest 1."""
+
+
+def stock_scaler(kind: object) -> type | None:
+    """Which of our scalers the class `kind` is, under our name or either BasicTS's. None for a user's own."""
+    if not str(getattr(kind, "__module__", "")).startswith(("sensorcast.data.", "sensorcast.legacy.", "basicts.")):
+        return None
+    return {"ZScoreScaler": ZScoreScaler, "MinMaxScaler": MinMaxScaler}.get(getattr(kind, "__name__", ""))

@@ -9,7 +9,7 @@ import numpy as np
 from sensorcast.config.code import resolve
 from sensorcast.config.schema import Config
 from sensorcast.data.folding import PERIODS
-from sensorcast.data.names import TimeSeriesForecastingDataset, ZScoreScaler
+from sensorcast.data.names import MinMaxScaler, stock_scaler
 from sensorcast.data.nearby import nearby_series
 from sensorcast.data.panel import Panel
 from sensorcast.data.profile import Profile, first_negative, input_scalings
@@ -18,21 +18,15 @@ from sensorcast.data.splits import WORDS, WindowIndex, make_split
 from sensorcast.data.statistics import Scaling, fit_scaling, moments, own_scaling, percentiles
 from sensorcast.data.weather import OFFICIAL_SCALING
 from sensorcast.data.windows import Framing, Windows
-from sensorcast.datasets.opening import Selection, open_data
 from sensorcast.errors import UserError, unknown
-from sensorcast.reading.options import read_options
 
 FEWEST_SCALING_STEPS = 12  # a late series is scaled by its first season, or by this many steps if that is more
 
 
 def open_panel(config: Config) -> Panel:
-    if resolve(config["DATASET.TYPE"]) is not TimeSeriesForecastingDataset:
-        raise UserError("DATASET.TYPE must be sensorcast.data.TimeSeriesForecastingDataset. Change the import line.")
-    param = config.DATASET.PARAM
-    selection = Selection(param.stations, param.count, param.box)
-    return open_data(
-        param.dataset_name or config.DATASET.NAME, param.path, options=read_options(param.read), selection=selection
-    )
+    from sensorcast.runners import opening
+
+    return opening.open_panel(config)
 
 
 def framing_of(config: Config, chained: bool) -> Framing:
@@ -116,11 +110,15 @@ class Task:
     def _summarised(self, stop: int) -> bool:
         return self.panel.summary is not None and stop == self.panel.summary.stop
 
+    @property
+    def scaling_stop(self) -> int:
+        """The scaler is fitted on the steps before this one, which is never past the training period."""
+        return min(self.split.fitted, int(self.panel.steps * (self.config.SCALER.PARAM.train_ratio or 1)))
+
     @cached_property
     def _moments(self) -> np.ndarray:
         """(site, 3, series) over the steps that the scaler is fitted on, in the data's units."""
-        ratio = self.config.SCALER.PARAM.train_ratio or 1
-        stop = min(self.split.fitted, int(self.panel.steps * ratio))  # never past the training period
+        stop = self.scaling_stop
         if self.panel.summary and self._summarised(stop):
             found = self.panel.summary.moments.copy()
         else:
@@ -149,8 +147,10 @@ class Task:
         kind = resolve(self.config.SCALER.TYPE)
         if kind is None:
             return Scaling(np.zeros(len(self.panel.series)), np.ones(len(self.panel.series)))
-        if kind is not ZScoreScaler:
-            raise UserError("SCALER.TYPE must be sensorcast.scaler.ZScoreScaler, or None. Change the import line.")
+        if stock_scaler(kind) is None:
+            raise UserError("SCALER.TYPE must be ZScoreScaler, MinMaxScaler or None here. Only `train` takes your own.")
+        if stock_scaler(kind) is MinMaxScaler:
+            return self._range_scaling()
         if self.framing.filled:
             return OFFICIAL_SCALING
         scaling = fit_scaling(self._moments, self.config.SCALER.PARAM.norm_each_channel)
@@ -159,6 +159,22 @@ class Task:
             scaling.mean[series] = own.mean[0] + self.panel.schema.levels[series]
             scaling.std[series] = own.std[0]
         return scaling
+
+    def _range_scaling(self) -> Scaling:
+        """The least value and the range. A range of 0 counts as 1."""
+        values = self.panel.measured(0, self.scaling_stop)
+        low = np.fmin.reduce(values, axis=(0, 1)).astype(float)
+        high = np.fmax.reduce(values, axis=(0, 1)).astype(float)
+        for series, steps in self._late_series.items():
+            first_values = self.panel.measured(steps.start, steps.stop)[..., series]
+            low[series] = np.nanmin(first_values)
+            high[series] = np.nanmax(first_values)
+        low += self.panel.schema.levels
+        high += self.panel.schema.levels
+        if not self.config.SCALER.PARAM.norm_each_channel:
+            low[:] = np.fmin.reduce(low)
+            high[:] = np.fmax.reduce(high)
+        return Scaling(np.nan_to_num(low), np.where(high > low, high - low, 1.0))
 
     @cached_property
     def profile(self) -> Profile:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -65,13 +66,17 @@ def open_foreign(folder: Path, channels: Sequence[str] = ()) -> Panel:
             found = _read_release(folder, description, channels)
         else:
             found = _read_basicts(folder, description)
-        values = next(iter(found.values()))
-        minutes = float(description["frequency (minutes)"])
-        times, clock, calendar = _place_in_time(folder.name, minutes, len(values), found)
-        further = {name: found[name] for name in channels}
+        panel = panel_from_channels(folder.name, float(description["frequency (minutes)"]), found, channels)
+    return replace(panel, graph=read_matrix(folder / GRAPH, panel.series)) if (folder / GRAPH).exists() else panel
+
+
+def panel_from_channels(name: str, minutes: float, found: Channels, further: Sequence[str]) -> Panel:
+    """A panel called `name` with a step of `minutes`. The first of `found` is forecast, and `further` are inputs."""
+    values = next(iter(found.values()))
+    times, clock, calendar = _place_in_time(name, minutes, len(values), found)
     series = [str(column) for column in range(values.shape[1])]
-    graph = read_matrix(folder / GRAPH, series) if (folder / GRAPH).exists() else None
-    return with_channels(table_panel(folder.name, values, times, clock, series, calendar, graph), further)
+    panel = table_panel(name, values, times, clock, series, calendar)
+    return with_channels(panel, {channel: found[channel] for channel in further})
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from sensorcast.config.code import describe
+from sensorcast.config.code import as_json
 from sensorcast.datasets.adjacency import KINDS, normalised
 from sensorcast.errors import UserError
 
@@ -28,7 +28,7 @@ def _restored(name: str, value: Any, graph: np.ndarray | None) -> Any:
         return value
     for matrix in (matrix for kind in KINDS if graph is not None for matrix in normalised(graph, kind)):
         for form in (matrix, torch.tensor(matrix)):
-            if describe(form) == value:
+            if as_json(form) == value:
                 return form
     raise UserError(f"MODEL.PARAM.{name} is an array that the run folder does not hold. Use `evaluate -c CONFIG`.")
 

@@ -25,11 +25,13 @@ from sensorcast.errors import UserError
 from sensorcast.files import NO_ROOM
 from sensorcast.models.protocol import traits
 from sensorcast.runners.cuda_graphs import require_capturable
+from sensorcast.runners.hooks import takes_older_steps
 from sensorcast.runners.job import Job, seed_everything
 from sensorcast.runs import slug
 
 
 def callbacks_for(job: Job) -> list[BasicTSCallback]:
+    """The callbacks of `job`: the user's, then those that its config keys and its model ask for."""
     config = job.config
     callbacks = [copy.copy(callback) for callback in config.TRAIN.CALLBACKS]  # a config may serve several runs
     if not all(isinstance(callback, BasicTSCallback) for callback in callbacks):
@@ -40,13 +42,10 @@ def callbacks_for(job: Job) -> list[BasicTSCallback]:
         callbacks.append(GradientClipping(config.TRAIN.CLIP_GRAD_PARAM.max_norm, foreach=True))
     if config.TRAIN.EARLY_STOPPING_PATIENCE:
         callbacks.append(EarlyStopping(config.TRAIN.EARLY_STOPPING_PATIENCE))
-    if config.TRAIN.CL.CL_EPOCHS:
-        length = config.TRAIN.CL.PREDICTION_LENGTH or config.DATASET.PARAM.output_len
-        callbacks.append(
-            CurriculumLearning(
-                length, *(config[f"TRAIN.CL.{key}"] for key in ("WARM_EPOCHS", "CL_EPOCHS", "STEP_SIZE"))
-            )
-        )
+    growth = config.TRAIN.CL
+    if growth.CL_EPOCHS and not takes_older_steps(job.runner_class):  # those have a hook for it
+        length = growth.PREDICTION_LENGTH or config.DATASET.PARAM.output_len
+        callbacks.append(CurriculumLearning(length, growth.WARM_EPOCHS, growth.CL_EPOCHS, growth.STEP_SIZE))
     required = traits(job.model)._required_callbacks
     callbacks += [kind() for kind in required if not any(isinstance(callback, kind) for callback in callbacks)]
     if config.TRAIN.CUDA_GRAPH:
@@ -55,7 +54,10 @@ def callbacks_for(job: Job) -> list[BasicTSCallback]:
 
 
 def host_config(job: Job, folder: Path) -> Any:
-    config, model, device = job.config, job.model, job.device
+    """The config that BasicTS's runner takes, for `job` in `folder`."""
+    config = job.config
+    model = job.model
+    device = job.device
     # BasicTS builds its model from a class. Ours is built already, because only the data can size it.
     built = type(slug(job.name), (), {"__new__": lambda *_: model, "forward": lambda inputs: model(inputs)})
     return BasicTSForecastingConfig(
@@ -102,14 +104,19 @@ class HostedRunner(BasicTSRunner):
     """BasicTS's runner around a job that is built already, in a folder that is chosen already."""
 
     def __init__(self, job: Job, folder: Path) -> None:
-        self.job, self.config, self.ranks, self.folder = job, job.config, job.ranks, folder
+        self.job = job
+        self.config = job.config
+        self.ranks = job.ranks
+        self.folder = folder
         set_device_type("gpu" if job.device.type == "cuda" else "cpu")
         get_logger("BasicTS", log_level=logging.WARNING)
         title = setproctitle.getproctitle()
         super().__init__(host_config(job, folder))
         setproctitle.setproctitle(title)  # the process may be a user's notebook
         self.init_logger(logging.getLogger("sensorcast"))
-        self.loss, self.metrics, self.target_metric = job.loss, job.metrics, job.config.METRICS.TARGET
+        self.loss = job.loss
+        self.metrics = job.metrics
+        self.target_metric = job.config.METRICS.TARGET
 
     def set_env(self, cfg: Any) -> None:
         seed_everything(cfg.seed)  # the switches are left to `backend_settings`, which also puts them back

@@ -1,61 +1,56 @@
 """`train` and `evaluate`, as the commands and the Python API both call them."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from sensorcast.config.code import resolve
+from sensorcast.config.code import as_json
 from sensorcast.config.loading import load_config
 from sensorcast.config.schema import Config
 from sensorcast.data.panel import Panel
 from sensorcast.data.statistics import Scaling
-from sensorcast.data.task import open_panel
 from sensorcast.errors import UserError
 from sensorcast.files import NO_ROOM, cannot_write, checksum, make_folder
 from sensorcast.runners.hardware import backend_settings, choose_device, keep_freed_memory
+from sensorcast.runners.hooks import call_with_fewer, is_customised, overridden
 from sensorcast.runners.hosting import callbacks_for
 from sensorcast.runners.job import Job
+from sensorcast.runners.opening import open_panel
 from sensorcast.runners.optimising import build_optimizer, build_schedule
 from sensorcast.runners.packing import pack_for_predict
 from sensorcast.runners.results import Results
-from sensorcast.runners.runner import SimpleTimeSeriesForecastingRunner
+from sensorcast.runners.runner import SimpleTimeSeriesForecastingRunner, build_runner, runner_class
 from sensorcast.runners.takeover import needs_takeover, take_over
-from sensorcast.runs import Run, is_run, load_checkpoint, load_weights, names, slug
+from sensorcast.runners.weights import Weights
+from sensorcast.runs import Run, load_checkpoint, load_weights, slug
 from sensorcast.runs.claiming import claimed, scoring_settings, write_description
-from sensorcast.runs.identity import digest, model_code
+from sensorcast.runs.identity import digest
 
 log = logging.getLogger("sensorcast")
 DEVICES = {"cpu": "CPU", "cuda": "GPU"}
 
 
-def runner_class(config: Config) -> type[SimpleTimeSeriesForecastingRunner]:
-    kind = resolve(config.RUNNER)
-    if not (isinstance(kind, type) and issubclass(kind, SimpleTimeSeriesForecastingRunner)):
-        raise UserError("RUNNER must be a runner from sensorcast.runners, or a subclass. Change the import line.")
-    return kind
-
-
 def make_job(config: Config, gpus: str | None, panel: Panel | None = None, scaling: Scaling | None = None) -> Job:
+    """The job of `config` on the device that `gpus` names. A `panel` and a `scaling` are found unless given."""
     config = load_config(config)  # it may be a plain dict, or have been changed in place
     keep_freed_memory()
-    chained, device = (
-        runner_class(config).chained,
-        choose_device("cpu" if gpus is None and not config.GPU_NUM else gpus),
-    )
+    runner = runner_class(config)
+    device = choose_device("cpu" if gpus is None and not config.GPU_NUM else gpus)
     panel = panel or open_panel(config)
     if scaling is not None and len(scaling.mean) != len(panel.series):
         raise UserError(f"The checkpoint is for {len(scaling.mean)} series, and {panel.name} has {len(panel.series)}.")
-    job = Job(config, panel, chained, device, scaling)
+    job = Job(config, panel, runner, device, scaling)
     for part in config.EVAL.SPLITS or job.task.split.held_out[-1:]:
         job.task.index(part, rounds=config.EVAL.ROUNDS)
     return job
 
 
 def default_home(job: Job) -> Path:
+    """The folder that holds the runs of `job`'s model on its data."""
     lengths = job.task.framing.input_len, job.task.framing.output_len
     usual = Path("checkpoints", slug(job.name), "_".join(map(str, (slug(job.task.panel.name), *lengths))))
     return Path(job.config.TRAIN.CKPT_SAVE_DIR or usual)
@@ -63,6 +58,7 @@ def default_home(job: Job) -> Path:
 
 @contextmanager
 def working_in(job: Job, folder: Path, facts: dict[str, Any]) -> Iterator[None]:
+    """Hold `folder` for `job`, which `facts` describe, with its backend settings in force."""
     with ExitStack() as stack:
         if job.ranks.first:
             stack.enter_context(claimed(folder, facts))
@@ -81,43 +77,63 @@ def working_in(job: Job, folder: Path, facts: dict[str, Any]) -> Iterator[None]:
         job.ranks.leave()
 
 
-def finish(job: Job, folder: Path, parts: list[str]) -> dict[str, Any]:
+def finish(job: Job, folder: Path, parts: Sequence[str]) -> dict[str, Any]:
+    """Put in `folder` what `predict` needs, and the scores on the splits `parts` unless the config names others."""
     if job.ranks.first:
         pack_for_predict(job, folder)
     results = Results(job, folder)
     scores = {part: results.score(part) for part in job.config.EVAL.SPLITS or parts}
-    if job.ranks.first:
-        Run.open(folder).adopt(*names.SCORED, names.CALIBRATION)
     log.info("The run is in %s", folder)
     return scores
 
 
+def _load_start(job: Job) -> None:
+    if start := job.config.TRAIN.FINETUNE_FROM:
+        load_weights(job.model, load_checkpoint(Path(start))["model_state_dict"], Path(start))
+
+
 def make_ready(job: Job) -> None:
-    """Load any weights to start from, and refuse what would fail later, before anything is written."""
+    """Refuse what would fail later in training `job`, before anything is written."""
     config = job.config
-    build_schedule(config, build_optimizer(config, [], job.device))
+    if not overridden(job.runner_class, ("build_optim", "build_lr_scheduler")):
+        build_schedule(config, build_optimizer(config, [], job.device))
     callbacks_for(job)
     if not config.EVAL.SPLITS and "val" in job.task.split.held_out:
         job.task.index("val", rounds=config.EVAL.ROUNDS)
-    if config.TRAIN.FINETUNE_FROM:
-        path = Path(config.TRAIN.FINETUNE_FROM)
-        load_weights(job.model, load_checkpoint(path)["model_state_dict"], path)
+    if not is_customised(job.runner_class):
+        _load_start(job)
+
+
+def _trained_runner(job: Job, folder: Path) -> SimpleTimeSeriesForecastingRunner:
+    runner = build_runner(job, make_folder(folder))  # BasicTS's own attempt at the folder would race among the ranks
+    if is_customised(job.runner_class):  # only now is the model whole
+        _load_start(job)
+    job.ranks.join(job.device)  # not before, or BasicTS would wrap the model in a DDP that needs a GPU
+    panel = job.task.panel
+    data = f"{panel.name} (synthetic data)" if panel.synthetic else panel.name
+    log.info("Training %s on %s, on the %s in %s.", job.name, data, DEVICES[job.device.type], runner.precision)
+    call_with_fewer(runner.train, runner.older_cfg)
+    return runner
 
 
 def train(config: Config, out: Path | None = None, gpus: str | None = None, panel: Panel | None = None) -> Path:
-    """Train or resume, then score the best weights. Returns the run folder."""
+    """Train or resume, then score the best weights. Returns the run folder.
+
+    Args:
+        config: from `load_config`.
+        out: the run folder. By default it is named by the run's identity, under `checkpoints/`.
+        gpus: as `--gpus` takes it: "cpu", "0", or None for the first GPU if there is one.
+        panel: the data, if it is open already.
+    """
     job = make_job(config, gpus, panel)
     make_ready(job)
     folder = Path(out or default_home(job) / job.identity)
     if needs_takeover(folder):
         take_over(folder, make_job(config, gpus, job.task.panel))
     with working_in(job, folder, job.facts()):
-        runner = runner_class(config)(job, make_folder(folder))  # BasicTS's own attempt would race among the ranks
-        job.ranks.join(job.device)  # only now, or BasicTS would wrap the model in a DDP that needs a GPU
-        data = f"{job.task.panel.name}{' (synthetic data)' * job.task.panel.synthetic}"
-        log.info("Training %s on %s, on the %s in %s.", job.name, data, DEVICES[job.device.type], runner.precision)
-        runner.train()
-        runner.test_best(lambda: finish(job, folder, job.task.split.held_out))
+        runner = _trained_runner(job, folder)
+        job.model.load_state_dict(runner.state.best["model_state_dict"])
+        runner.score_finally(lambda: finish(job, folder, job.task.split.held_out))
     return folder
 
 
@@ -125,51 +141,57 @@ def train_unscored(job: Job, folder: Path) -> dict[str, Any]:
     """Train `job` in a scratch `folder`, and return its best checkpoint."""
     make_ready(job)
     with working_in(job, folder, job.facts()):
-        runner = runner_class(job.config)(job, folder)
-        runner.train()
-    return runner.state.best
+        return _trained_runner(job, folder).state.best
+
+
+def _job_for(config: Config, weights: Weights, gpus: str | None, panel: Panel | None) -> Job:
+    """The job that scores `weights`. It holds them already, unless a user's runner has yet to finish its model."""
+    config = weights.config_for(load_config(config))
+    job = make_job(config, gpus if config.EVAL.USE_GPU else "cpu", panel, weights.scaling)
+    weights.warn_of_changes(job)
+    if not is_customised(job.runner_class):
+        weights.put_in(job.model)
+    return job
+
+
+def _identity_of_scoring(job: Job, weights: Weights, folder: Path | None) -> str:
+    """A run may be scored again in its own `folder`, if the scores stay the same. Any other scoring is a new run."""
+    settings = job.config.shaping("scores")
+    if folder and weights.are_the_best_of(folder):
+        if needs_takeover(folder):
+            take_over(folder, job)
+        if as_json(settings) == scoring_settings(Run.open(folder).facts):
+            return job.identity
+    return digest([job.identity, settings, checksum(weights.path)])
 
 
 def evaluate(
     config: Config, checkpoint: Path, out: Path | None = None, gpus: str | None = None, panel: Panel | None = None
 ) -> Path:
-    """Score a checkpoint, or a run folder's best one. The result is a run folder of its own."""
-    checkpoint = Path(checkpoint)
-    if checkpoint.is_dir():
-        run = Run.open(checkpoint)
-        checkpoint /= run.facts["checkpoint"]
-        saved = run.read(checkpoint.name)
-        if run.facts.get("model_code") not in (None, model_code(load_config(config))):
-            log.warning(
-                "The model's code has changed since %s was trained. Scoring its weights all the same.", run.folder
-            )
-    else:
-        saved = load_checkpoint(checkpoint)
-    saved = {key: value for key, value in (saved.get("best", {}) | saved).items() if key != "best"}
-    # Weights belong with the scaling that they were trained under. The release's checkpoints carry none.
-    stats = saved.get("scaler_stats") if "fingerprint" in saved else None
-    scaling = Scaling(**{name: x.numpy() for name, x in stats.items()}) if stats else None
-    job = make_job(config, gpus if config.EVAL.USE_GPU else "cpu", panel, scaling)
-    load_weights(job.model, saved["model_state_dict"], checkpoint)
-    if saved.get("fingerprint", job.task.panel.fingerprint) != job.task.panel.fingerprint:
-        log.warning(
-            "%s was trained on other data than this %s. Using its own scaling.", checkpoint, job.task.panel.name
-        )
-    facts = job.facts()
-    facts["identity"] = digest([job.identity, scoring_settings(facts), checksum(checkpoint)])
-    folder = Path(out or default_home(job) / f"evaluate-{facts['identity']}")
-    in_place = is_run(folder) and checkpoint.resolve() == (folder / job.best_file).resolve()
-    if in_place and needs_takeover(folder):
-        take_over(folder, job)
-    if in_place:
-        Run.open(folder).read_bytes(job.best_file)  # refuses weights that are not the run's own
-    if in_place and scoring_settings(facts) == scoring_settings(Run.open(folder).facts):
-        facts["identity"] = job.identity  # a run may be scored again in its own folder, if the scores stay the same
-    with working_in(job, folder, facts):
+    """Score a checkpoint, or a run folder's best one. Returns the folder of the result, which is a run of its own.
+
+    Args:
+        config: from `load_config`.
+        checkpoint: a run folder, a checkpoint or a bare state dict.
+        out: where to write. By default it is beside the training runs of `config`.
+        gpus: as for `train`.
+        panel: the data, if it is open already.
+    """
+    weights = Weights(Path(checkpoint))
+    job = _job_for(config, weights, gpus, panel)
+    own = {"identity": _identity_of_scoring(job, weights, out and Path(out))}
+    folder = Path(out or default_home(job) / f"evaluate-{own['identity']}")
+    with working_in(job, folder, job.facts() | own):
+        runner = None
+        if is_customised(job.runner_class):
+            runner = build_runner(job, make_folder(folder))
+            weights.put_in(job.model)
         job.ranks.join(job.device)
-        if job.ranks.first and not in_place:
-            write_description(folder, facts)
-            kept = ("epoch", "model_state_dict", "scaler_stats", "best_metrics", "fingerprint")
-            Run.open(folder).write({job.best_file: {key: saved[key] for key in kept if key in saved}})
-        finish(job, folder, ["test"])
+        if job.ranks.first and not weights.are_the_best_of(folder):
+            write_description(folder, job.facts() | own)
+            Run.open(folder).write({job.best_file: weights.content})
+        if runner:
+            runner.score_finally(lambda: finish(job, folder, ["test"]))
+        else:
+            finish(job, folder, ["test"])
     return folder

@@ -1,293 +1,143 @@
-"""The runner. It keeps BasicTS's hooks, callbacks, meters and logs, and replaces the loops."""
+"""The runners that a config names, and that a user subclasses with the hooks of either BasicTS."""
 
-import math
-import time
-from collections.abc import Callable
+import inspect
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from basicts.runners.callback import AddAuxiliaryLoss, GradAccumulation
-from basicts.utils import BasicTSMode, RunnerStatus
-from easytorch.utils import TimePredictor
-from torch import Tensor, nn, optim
-from torch.utils.data import DataLoader
-from torch.utils.tensorboard import SummaryWriter
+from basicts.runners import BasicTSRunner
+from torch import nn
 
+from sensorcast.config.code import as_json, resolve
+from sensorcast.config.schema import Config
 from sensorcast.data.batches import Batch
+from sensorcast.data.statistics import Scaling
 from sensorcast.errors import UserError
-from sensorcast.metrics.distribution import spread_loss
-from sensorcast.metrics.masked import apply_metric
-from sensorcast.models.calling import call_model
-from sensorcast.runners.cuda_graphs import GraphedStep
-from sensorcast.runners.hardware import tensor_float32, uses_bfloat16
-from sensorcast.runners.hosting import HostedRunner, quiet_about_full_disks
-from sensorcast.runners.job import Job, seed_everything
-from sensorcast.runners.optimising import Average, WarmupCosine, build_optimizer, build_schedule
-from sensorcast.runners.progress import progress
-from sensorcast.runners.sampling import EpochSampler, Numbers, TrainingBatches
-from sensorcast.runners.scoring import Scorer
-from sensorcast.runners.state import RunState
-from sensorcast.runs import names
-from sensorcast.runs.claiming import write_description
+from sensorcast.legacy.configs import OldConfig, old_config
+from sensorcast.models.adapting import rerouted, without_adapter
+from sensorcast.models.calling import fields_of
+from sensorcast.models.channels import CALENDAR_FIELDS, FURTHER_FIELDS
+from sensorcast.models.foreign import OlderForward, adapted
+from sensorcast.runners import hooks
+from sensorcast.runners.job import Job, move_model
+from sensorcast.runners.older_hooks import OlderHooks
+
+log = logging.getLogger("sensorcast")
+GIVEN_BY_THE_CALL = ("targets", "targets_mask", "step", "epoch", "train")
 
 
-class SimpleTimeSeriesForecastingRunner(HostedRunner):
-    """Trains on windows. Its name is the STID release's."""
+@dataclass
+class Context:
+    """What a runner is built around. One that only forecasts has no job and no folder."""
 
-    chained = False
+    config: Config
     model: nn.Module
-    optimizer: optim.Optimizer
-    should_training_stop: bool
-    start_epoch: int
-    start_step: int
-    tensorboard_writer: SummaryWriter | None
+    scaling: Scaling
+    order: Sequence[int]  # of the data's channels
+    job: Job | None = None
+    folder: Path | None = None
 
-    def __init__(self, job: Job, folder: Path) -> None:
-        super().__init__(job, folder)
-        bfloat16 = uses_bfloat16(job.config.TRAIN.PRECISION, self.model, job.device)
-        self.precision, self.ptdtype = ("bfloat16", torch.bfloat16) if bfloat16 else ("float32", torch.float32)
-        self.amp_ctx = torch.autocast(
-            job.device.type, torch.bfloat16, enabled=bfloat16, cache_enabled=not job.config.TRAIN.CUDA_GRAPH
-        )
-        self.state = RunState(self)
-        self.best_metrics: dict[str, float] = {}
-        self.epoch, self.global_steps = 0, 1
 
-    def train(self) -> None:
-        try:
-            with quiet_about_full_disks():
-                super().train()
-        finally:
-            if self.tensorboard_writer is not None:
-                self.tensorboard_writer.close()
+class SimpleTimeSeriesForecastingRunner(OlderHooks):
+    """Trains on windows. Its name is the STID release's.
 
-    def _init_train(self) -> None:
-        job, config = self.job, self.config
-        self.training_unit, self.num_epochs, self.index = "epoch", config.TRAIN.NUM_EPOCHS, job.task.index("train")
-        self.training_batches = TrainingBatches(job, every_row=self.chained)
-        sizes = len(self.index), config.TRAIN.DATA.BATCH_SIZE, config.TRAIN.STEPS_PER_EPOCH
-        self.sampler = EpochSampler(
-            *sizes, config.TRAIN.DATA.SHUFFLE, config.ENV.SEED, self.ranks.rank, self.ranks.size
-        )
-        self.train_data_loader = DataLoader(
-            Numbers(len(self.index)), batch_sampler=self.sampler, collate_fn=self._gather
-        )
-        self.steps_per_epoch = len(self.sampler)
-        self.parameters = [parameter for parameter in self.model.parameters() if parameter.requires_grad]
-        self.optimizer = build_optimizer(config, self.parameters, job.device)
-        self.schedule = build_schedule(config, self.optimizer)
-        if not isinstance(self.schedule, WarmupCosine | optim.lr_scheduler.ReduceLROnPlateau):
-            self.lr_scheduler = self.schedule  # BasicTS steps it after each epoch
-        self._load_model_resume()
-        self.register_meter("train/time", "train", "{:.2f} (s)", plt=False)
-        self.register_meter("train/lr", "train", "{:.2e}")
-        self.register_meter("train/loss", "train", "{:.4f}")
-        if self.ranks.first:
-            self.tensorboard_writer = SummaryWriter(
-                str(self.folder / names.TENSORBOARD), purge_step=self.start_epoch + 1
-            )
+    A subclass's constructor takes `cfg`, as in BasicTS, or else a job and its `folder`, and passes them on.
+    """
 
-    def _load_model_resume(self, strict: bool = True) -> None:
-        self.resumed = self.state.latest()
-        if self.ranks.first:
-            write_description(self.folder, self.job.facts())
-        if not self.resumed:
-            self.state.start_afresh()
-        self.average = Average(self.parameters, self.config.TRAIN.EMA)
-        if self.resumed:
-            self.state.restore(self.resumed)
+    def __init__(self, cfg: OldConfig | Job, folder: Path | None = None) -> None:
+        cfg = _cfg_for(_context_of(cfg, folder)) if isinstance(cfg, Job) else cfg
+        context: Context = vars(cfg)["context"]
+        if as_json(cfg) != as_json(old_config(context.config)):
+            raise UserError(f"{type(self).__name__}.__init__ changes `cfg`, too late to count. Change the config.")
+        if context.job and context.folder:
+            super().__init__(context.job, context.folder)
+        else:
+            self.to_running_device = lambda data: data
+            self.logger = log
+            self.config = context.config
+        self.output_len = context.config.DATASET.PARAM.output_len
+        self.model = context.model
+        self._set_older_attributes(cfg, context.scaling, context.order)
+        self._take_model(context)
 
-    def _init_validation(self) -> None:
-        self.validates = "val" in self.job.task.split.held_out
-        self.val_data_loader = self.job.task.index("val", self.config.VAL.STRIDE) if self.validates else ()
-        self.register_scores("val")
+    def _take_model(self, context: Context) -> None:
+        """Set `self.model` for the hooks to call, and `self.forecasting` for all that is outside the runner."""
+        older = hooks.takes_older_steps(type(self))
+        model = self.define_model(self.older_cfg)
+        if model is not context.model:
+            model = adapted(model, [context.order[one] for one in self.forward_features or range(len(context.order))])
+            model = move_model(model, context.job.device) if context.job else model
+        self.model = self.forecasting = model
+        fields = [name for name in fields_of(model) if name not in GIVEN_BY_THE_CALL]
+        if older:
+            self.model = without_adapter(model) if isinstance(model, OlderForward) else model
+            self._step = self._older_step
+            fields = [*(fields if "inputs" in fields else ()), *CALENDAR_FIELDS, *FURTHER_FIELDS]
+            self.forecasting = rerouted(model, self._older_forecast, fields)
+        elif hooks.overridden(type(self), ["_forward"]):
+            self.forecasting = rerouted(model, self._newer_forecast, fields_of(model))
+        if context.job:
+            context.job.use_model(self.forecasting)
 
-    def _init_test(self) -> None:
-        if self.test_interval:
-            self.test_data_loader = self.job.task.index("test", self.config.TEST.STRIDE)
-        self.register_scores("test")
+    def _newer_forecast(self, batch: Batch) -> dict[str, Any]:
+        return self._forward(self.model, batch, 0, None)
 
-    def _gather(self, numbers: list[int]) -> Batch:
-        return self.training_batches.gather(numbers, self.epoch, self.global_steps)
+    @classmethod
+    def around(cls, context: Context) -> "SimpleTimeSeriesForecastingRunner":
+        """An instance for `context`, whichever way its constructor is written."""
+        cfg = _cfg_for(context)
+        parameters = inspect.signature(cls).parameters.values()
+        if sum(one.default is one.empty and one.kind is one.POSITIONAL_OR_KEYWORD for one in parameters) == 2:
+            return cls(context.job or cfg, context.folder)
+        return cls(cfg)
 
-    def _forward(self, model: nn.Module, data: Batch, step: int, epoch: int | None = None) -> dict[str, Any]:
-        """The model's output with the batch, in the units of the loss. Past rows' forecasts count as more samples."""
-        result = call_model(model, data, self.job.task.framing.output_len, step, epoch)
-        prediction = result["prediction"].float()
-        if self.chained and result.get("past_prediction") is not None:
-            prediction = torch.cat([prediction, result["past_prediction"].float()])
-        targets, mask = data["targets"], data["targets_mask"]
-        if self.cfg.rescale:
-            scaler = self.job.batches.scaler
-            prediction, targets = scaler.undo(prediction, data.get("drawn_series")), data["raw_targets"]
-            if "spread" in result:
-                result["spread"] = result["spread"] * scaler.std[data.get("drawn_series", slice(None))]
-        count = len(prediction)
-        return data | result | {"prediction": prediction, "targets": targets[:count], "targets_mask": mask[:count]}
-
-    def _metric_forward(self, metric_fn: Callable[..., Tensor], forward_return: dict[str, Any]) -> Tensor:
-        if metric_fn is self.loss and "loss" in forward_return:
-            return forward_return["loss"].clone()  # AddAuxiliaryLoss adds to it in place
-        return apply_metric(metric_fn, forward_return, self.job.task.framing.null)
-
-    def _learn(self, data: Batch) -> None:
-        """One step. Nothing here waits for the device."""
-        trigger, callbacks = self.callback_handler.trigger, self.callback_handler.callbacks
-        with self.amp_ctx:
-            result = self._forward(self.model, data, self.global_steps, self.epoch)
-        trigger("on_compute_loss", self, epoch=self.epoch, step=self.global_steps, data=data, forward_return=result)
-        loss, count = self._metric_forward(self.loss, result), result["targets_mask"].count_nonzero()
-        self.loss_sums += torch.stack([loss.detach() * count, count])
-        if "spread" in result:
-            spread = result["spread"][:, :, : result["prediction"].shape[1]]
-            loss = loss + spread_loss(result["prediction"], spread, result["targets"], result["targets_mask"])
-        # These two callbacks change only their own copies of the loss, so it is done for them here.
-        for callback in callbacks:
-            if isinstance(callback, AddAuxiliaryLoss):
-                loss = loss + sum(result[name] for name in callback.losses if name in result)
-        loss = loss / math.prod(c.accumulation_steps for c in callbacks if isinstance(c, GradAccumulation))
-        if self.should_backward and loss.requires_grad:
-            trigger("on_backward", self, loss=loss)
-            (loss * self.ranks.weight(count) if self.ranks.size > 1 else loss).backward()
-            self.ranks.average_gradients(self.parameters)
-            if self.should_optimizer_step:
-                trigger("on_optimizer_step", self)
-                self._optimizer_step()
-
-    def _train_loop(self) -> None:
-        trigger = self.callback_handler.trigger
-        if self.resumed:
-            self.state.restore_callbacks(self.resumed)
-            self.resumed = None
-        if not self.parameters:  # fitted in closed form, or not at all: one empty epoch scores and saves it
-            self.num_epochs, self.train_data_loader = 1, DataLoader(Numbers(0))
-        self.num_steps, self.global_steps = self.num_epochs * self.steps_per_epoch, self.start_step + 1
-        self.train_time_predictor = TimePredictor(self.start_step, self.num_steps)
-        self.loss_sums = torch.zeros(2, dtype=torch.float64, device=self.job.device)
-        graphed = self.config.TRAIN.CUDA_GRAPH
-        learn = GraphedStep(self._learn, self.optimizer, self.job.device) if graphed else self._learn
-        for epoch in range(self.start_epoch + 1, self.num_epochs + 1):
-            if self.should_training_stop:
-                break
-            self.on_epoch_start(epoch)
-            trigger("on_epoch_start", self, epoch=epoch)
-            with tensor_float32(self.config["ENV.TF32"]):
-                self._take_steps(learn)
-            self._record_training()
-            trigger("on_epoch_end", self, epoch=epoch, step=self.global_steps)
-            self.on_epoch_end(epoch, self.global_steps)
-
-    def _take_steps(self, learn: Callable[[Batch], None]) -> None:
-        time_spent = self._share_of_time_spent()
-        for data in progress(self.train_data_loader):
-            self.callback_handler.trigger("on_step_start", self, epoch=self.epoch, step=self.global_steps)
-            if isinstance(self.schedule, WarmupCosine):
-                self.schedule.set_progress(max((self.global_steps - 0.5) / self.num_steps, time_spent))
-            learn(data)
-            self.average.update(self.global_steps)
-            self.callback_handler.trigger("on_step_end", self, step=self.global_steps)
-            self.global_steps += 1
-            time_spent = self._share_of_time_spent()
-            if time_spent >= 1:
-                self.should_training_stop = True
-            if self.should_training_stop:
-                break
-
-    def _share_of_time_spent(self) -> float:
-        """How much of `TRAIN.TIME_LIMIT` is gone, by the first rank's clock, so that all ranks stop together."""
-        if self.config.TRAIN.TIME_LIMIT is None:
-            return 0.0
-        earlier = sum(epoch["train_seconds"] for epoch in self.state.curve)
-        share = (earlier + time.time() - self.epoch_start_time) / self.config.TRAIN.TIME_LIMIT
-        return min(self.ranks.from_first(share), 1.0)
-
-    def on_epoch_start(self, epoch: int) -> None:
-        self.epoch = self.sampler.epoch = epoch
-        # Each epoch has its own seed, so a checkpoint need not hold any generator's state.
-        seeds = np.random.SeedSequence([self.config.ENV.SEED, epoch, self.ranks.rank])
-        seed_everything(int(seeds.generate_state(1)[0]))
-        self.status = RunnerStatus.TRAINING
-        self.model.train()
-        self.loss_sums.zero_()
-        super().on_epoch_start(epoch)
-
-    def _record_training(self) -> None:
-        self.ranks.add_up([self.loss_sums])
-        total, count = self.loss_sums.tolist()
-        if not math.isfinite(total):
-            raise UserError(f"The loss became NaN or infinite in epoch {self.epoch}. Lower TRAIN.OPTIM.PARAM.lr.")
-        self.update_meter("train/loss", total / max(count, 1))
-        if self.lr_scheduler is None:
-            self.update_meter("train/lr", self.optimizer.param_groups[0]["lr"])
-        seconds = time.time() - self.epoch_start_time
-        self.state.curve.append(
-            {"epoch": self.epoch, "train_loss": total / count if count else None, "train_seconds": seconds}
-        )
-
-    def _check(self, part: str) -> None:
-        started = time.time()
-        scores = Scorer(self.job).check(part)
-        for name in ("loss", *self.metrics):
-            self.update_meter(f"{part}/{name}", scores.get(name))
-        self.update_meter(f"{part}/time", time.time() - started)
-        self.state.curve[-1] |= {f"{part}_{name}": value for name, value in scores.items()}
-
-    def validate(self, train_step: int | None = None, train_epoch: int | None = None) -> None:
-        if not self.validates:  # then the last weights count as the best
-            with self.average.applied():
-                self.state.keep_best(self.epoch)
-            return
-        if self.epoch % self.config.VAL.INTERVAL and self.epoch < self.num_epochs and not self.should_training_stop:
-            return
-        self.callback_handler.trigger("on_validate_start", self)
-        self.status = RunnerStatus.VALIDATING
-        with self.average.applied():
-            self._check("val")
-            score = self.state.curve[-1].get(f"val_{self.target_metric}")
-            if score is None:
-                raise UserError(
-                    f"{self.target_metric} has no value on the validation period. Change the split, or METRICS.TARGET."
-                )
-            if isinstance(self.schedule, optim.lr_scheduler.ReduceLROnPlateau):
-                self.schedule.step(score)
-            self.callback_handler.trigger("on_validate_end", self, train_step=train_step, train_epoch=train_epoch)
-            self.on_validate_end(train_step, train_epoch)
-
-    def _test(
-        self, train_step: int | None = None, train_epoch: int | None = None, mode: Any = BasicTSMode.TEST
-    ) -> None:
-        self.callback_handler.trigger("on_test_start", self)
-        self.status = RunnerStatus.TESTING
-        with self.average.applied():
-            self._check("test")
-        self.callback_handler.trigger("on_test_end", self)
-        self.print_meters("test")
-        self.plt_meters("test", train_epoch)
-
-    def _save_best_model(self, unit_count: int, metric_name: str, greater_best: bool = True) -> None:
-        score, best = self.meter_pool.get_value(metric_name), self.best_metrics.get(metric_name)
-        if best is None or (score > best if greater_best else score < best):
-            self.best_metrics[metric_name] = score
-            self.state.keep_best(unit_count)
-
-    def _save_model(self, unit_count: int) -> None:
-        self.state.curve[-1]["seconds"] = time.time() - self.epoch_start_time
-        self.state.save(unit_count)
-
-    def test_best(self, score: Callable[[], dict[str, Any]]) -> None:
-        """Put the best weights in place and run `score`, whose overall test scores go to the callbacks' meters."""
-        self.model.load_state_dict(self.state.best["model_state_dict"])
-        self.status = RunnerStatus.EVALUATING
-        self.callback_handler.trigger("on_test_start", self)
-        overall = score().get("test", {}).get("overall", {})
-        for name in self.metrics:
-            self.update_meter(f"test/{name}", overall.get(name))
-        self.callback_handler.trigger("on_test_end", self)
+    @classmethod
+    def serve(cls, config: Config, model: nn.Module, scaling: Scaling, order: Sequence[int]) -> nn.Module:
+        """`model`, called through this class's hooks, for forecasts made with no data set. See `Context`."""
+        return cls.around(Context(config, model, scaling, order)).forecasting
 
 
 class FoldedForecastingRunner(SimpleTimeSeriesForecastingRunner):
     """Trains on folded periods: each row forecasts the next, and every row but the first is a target."""
 
     chained = True
+
+
+def _context_of(job: Job, folder: Path | None) -> Context:
+    return Context(job.config, job.model, job.scaling, job.channel_order, job, folder)
+
+
+def _cfg_for(context: Context) -> OldConfig:
+    cfg = old_config(context.config)
+    vars(cfg)["context"] = context
+    return cfg
+
+
+def runner_class(config: Config) -> type[SimpleTimeSeriesForecastingRunner]:
+    """The runner of `config`. BasicTS 1.1's own, or a subclass of it, gets our loop beneath it."""
+    kind = resolve(config.RUNNER)
+    if kind is BasicTSRunner:
+        return SimpleTimeSeriesForecastingRunner
+    if not (isinstance(kind, type) and issubclass(kind, BasicTSRunner)):
+        raise UserError(f"RUNNER must be a runner of sensorcast or of BasicTS, or a subclass of one, not {kind!r}.")
+    if not issubclass(kind, SimpleTimeSeriesForecastingRunner):
+        kind = type(kind.__name__, (kind, SimpleTimeSeriesForecastingRunner), {"__module__": kind.__module__})
+    hooks.require_honoured(kind)
+    return kind
+
+
+def build_runner(job: Job, folder: Path) -> SimpleTimeSeriesForecastingRunner:
+    """The runner of `job`, working in `folder`. From now on, the job's model is called through its hooks."""
+    runner = job.runner_class.around(_context_of(job, folder))
+    name = type(runner).__name__
+    if runner.taskflow is not runner.cfg.taskflow:
+        raise UserError(f"{name}.taskflow cannot be honoured. Override `_forward` instead.")
+    if job.config.MODEL.SETUP_GRAPH and hooks.is_customised(job.runner_class):
+        with torch.no_grad():
+            runner.setup_graph(runner.older_cfg, train=True)
+    for hook in hooks.overridden(job.runner_class, ("metric_forward", "_metric_forward")):
+        log.info("%s.%s gives the training loss. Scores come from METRICS.FUNCS alone.", name, hook)
+    return runner

@@ -16,7 +16,7 @@ from sensorcast.runners.optimising import copy_all
 from sensorcast.runs import Run, names
 
 if TYPE_CHECKING:
-    from sensorcast.runners.runner import SimpleTimeSeriesForecastingRunner
+    from sensorcast.runners.loop import TrainingLoop
 
 log = logging.getLogger("sensorcast")
 
@@ -39,8 +39,10 @@ def callback_state(callback: object) -> dict[str, Any]:
 class RunState:
     """An epoch's checkpoint holds all of it. The best weights and `training.json` follow from that one."""
 
-    def __init__(self, runner: "SimpleTimeSeriesForecastingRunner") -> None:
-        self.runner, self.job, self.folder = runner, runner.job, runner.folder
+    def __init__(self, runner: "TrainingLoop") -> None:
+        self.runner = runner
+        self.job = runner.job
+        self.folder = runner.folder
         self.best: dict[str, Any] = {}  # the content of the best checkpoint
         self.curve: list[dict[str, Any]] = []
         self.fitting_seconds = 0.0  # spent before the first epoch
@@ -102,7 +104,8 @@ class RunState:
 
     def latest(self) -> dict[str, Any] | None:
         """The checkpoint to resume from, the same on every rank."""
-        ranks, wanted = self.job.ranks, self.runner.num_epochs
+        ranks = self.job.ranks
+        wanted = self.runner.num_epochs
         saved = ranks.from_first(latest_checkpoint(Run.open(self.folder)) if ranks.first else None)
         if saved is not None and saved["epoch"] > wanted:
             raise UserError(
@@ -112,10 +115,11 @@ class RunState:
         return saved
 
     def start_afresh(self) -> None:
-        job, started = self.job, time.time()
-        if not job.config.TRAIN.FINETUNE_FROM and isinstance(job.model, SelfFitting):
+        job = self.job
+        started = time.time()
+        if not job.config.TRAIN.FINETUNE_FROM and isinstance(self.runner.model, SelfFitting):
             with torch.no_grad():
-                job.model.fit_statistics(job.task, job.batches)
+                self.runner.model.fit_statistics(job.task, job.batches)
         self.fitting_seconds = time.time() - started
 
     def restore(self, saved: dict[str, Any]) -> None:
@@ -127,9 +131,13 @@ class RunState:
         copy_all(runner.average.weights, saved["average"])
         for parameter, gradient in zip(runner.parameters, saved["gradients"], strict=True):
             parameter.grad = None if gradient is None else gradient.to(parameter.device)
-        self.best, self.curve, self.fitting_seconds = saved["best"], saved["curve"], saved.get("fitting_seconds", 0.0)
-        runner.best_metrics, runner.should_training_stop = dict(self.best.get("best_metrics", {})), saved["stopped"]
-        runner.start_epoch, runner.start_step = saved["epoch"], saved["epoch"] * runner.steps_per_epoch
+        self.best = saved["best"]
+        self.curve = saved["curve"]
+        self.fitting_seconds = saved.get("fitting_seconds", 0.0)
+        runner.best_metrics = dict(self.best.get("best_metrics", {}))
+        runner.should_training_stop = saved["stopped"]
+        runner.start_epoch = saved["epoch"]
+        runner.start_step = saved["epoch"] * runner.steps_per_epoch
         log.info("%s after epoch %d.", "Training stopped early" if saved["stopped"] else "Resuming", saved["epoch"])
         if self.job.ranks.first:
             self._mend()

@@ -8,6 +8,7 @@ from typing import Any
 from sensorcast.config.code import as_json, is_ours, resolve
 from sensorcast.errors import UserError
 from sensorcast.runners.hardware import backend_settings
+from sensorcast.runners.hooks import FORECASTING, overridden, takes_older_steps
 from sensorcast.runners.job import Job
 from sensorcast.runners.scoring import Scorer
 from sensorcast.runs import Run, is_run, load_weights, names
@@ -56,9 +57,10 @@ def take_over(folder: Path, job: Job) -> None:
     """Give the run in `folder` the identity of `job`, if it proves to be the same. The job's weights are replaced."""
     with locked(folder):
         run = Run.open(folder)
+        hooked = takes_older_steps(job.runner_class) or overridden(job.runner_class, FORECASTING)  # then ignored
         same = False
         with suppress(UserError):  # weights that do not fit are another model's
-            same = job.ranks.size == 1 and _same_settings(run, job) and _same_scores(run, job)
+            same = job.ranks.size == 1 and not hooked and _same_settings(run, job) and _same_scores(run, job)
         if same:
             facts = job.facts()
             run.write({names.DESCRIPTION: run.facts | {key: facts[key] for key in ("identity", "model_code")}})

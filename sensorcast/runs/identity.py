@@ -47,7 +47,7 @@ def identity(config: Config, panel: Panel, ranks: int = 1, running: bool = False
         settings["TRAIN.FINETUNE_FROM"] = checksum(Path(start))
     # Defaults are left out, so that a version with more keys still finds its runs.
     given = {key: x for key, x in settings.items() if digest(x) != digest(_resolved(key, KEYS[key].default))}
-    return digest([given, code.marks, panel.fingerprint, panel.graph])
+    return digest([given, code.marks, panel.fingerprint, panel.graph, panel.inputs])
 
 
 def model_code(config: Config) -> str:

@@ -22,6 +22,10 @@ def is_run(folder: Path) -> bool:
     return (folder / names.CHECKSUMS).exists() and any(folder.glob(f"{STAGED}*-{names.DESCRIPTION}"))
 
 
+def _is_for_training(name: str) -> bool:
+    return name == names.TABLE or names.epoch_of(name) is not None
+
+
 class Parts:
     """The files of a run. `folder` is where they lie, or where they were loaded from."""
 
@@ -51,8 +55,7 @@ class Parts:
         source = Parts.open(folder).store
 
         def wanted(name: str) -> bool:
-            for_training = name == names.TABLE or names.epoch_of(name) is not None
-            return not names.matches(name, names.SAVED_FORECASTS) and (whole or not for_training)
+            return not names.matches(name, names.SAVED_FORECASTS) and (whole or not _is_for_training(name))
 
         while True:
             listed = source.checksums()
@@ -143,9 +146,12 @@ class Parts:
         return folder
 
     def _lies_in(self, folder: Path) -> bool:
-        """Whether `folder` holds every part of this run, unchanged."""
+        """Whether `folder` holds this run unchanged, and no more than loading it may have left behind."""
         other = FolderStore(folder)
         listed: Checksums = other.checksums() if is_run(folder) else {}
+        further = listed.keys() - self.store.checksums().keys()
+        if not all(_is_for_training(name) or names.matches(name, names.SAVED_FORECASTS) for name in further):
+            return False
         return all(
             name in listed and other.fetch(name, listed[name]) == self.store.fetch(name, digest)
             for name, digest in self.store.checksums().items()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from torch import nn
 
 from sensorcast.config.code import is_ours
+from sensorcast.config.loading import load_config
 from sensorcast.config.schema import Config
 from sensorcast.data.clock import Clock
 from sensorcast.data.schema import COORDINATES, Schema, Variable
@@ -19,6 +21,8 @@ from sensorcast.data.windows import Framing
 from sensorcast.errors import UserError
 from sensorcast.metrics.calibration import Calibration
 from sensorcast.models.building import build_model
+from sensorcast.models.calling import call_model, fields_of
+from sensorcast.models.channels import USUAL_CHANNELS, blank_batch, features_in_our_order
 from sensorcast.runs import first_format, names
 from sensorcast.runs.encoding import load_weights
 from sensorcast.runs.parts import FORMAT, Parts
@@ -108,20 +112,48 @@ class Run(Parts):
     def load_model(self, arch: Any = None, refitted: bool = False) -> nn.Module:
         """The trained model, on the CPU.
 
-        A user's own class is never imported on the folder's word, so pass it as `arch`. With `refitted`, the weights
-        are those that were trained on every row, if the run has them.
+        A user's code is never imported on the folder's word, so `arch` gives it: their class, or else their config,
+        which also brings its runner. With `refitted`, the weights are those trained on every row, if the run has them.
         """
-        model = self.config.MODEL
-        if arch is None and not (isinstance(model.ARCH, str) and is_ours(model.ARCH)):
-            raise UserError(
-                f"This run uses your own class, {model.ARCH}. Opening a run runs no code, so name it with --model."
-            )
         weights = names.REFITTED if refitted and self.has(names.REFITTED) else self.facts["checkpoint"]
+        is_config = isinstance(arch, Config) or (isinstance(arch, str | Path) and str(arch).endswith(".py"))
+        self._require_own_code(arch, is_config)
         if not self.has(weights):
             raise UserError(f"{self.folder} has no trained weights yet. Run the command that made it again to finish.")
+        config = self.config
+        if is_config:
+            given = load_config(arch)
+            # The run has the settings as they were used, but only a hash of each array among them.
+            param = given.MODEL.PARAM | {key: x for key, x in config.MODEL.PARAM.items() if "array (" not in str(x)}
+            config |= {"MODEL.PARAM": param, "RUNNER": given.RUNNER, "RUNNER_OWN": given.RUNNER_OWN}
+            arch = given.MODEL.ARCH
         with torch.random.fork_rng(devices=[]):
-            built = build_model(
-                arch or model.ARCH, model.PARAM, self.shape, self.get(names.GRAPH), model.FORWARD_FEATURES
+            model = self._built(config | {"MODEL.ARCH": arch or config.MODEL.ARCH})
+        load_weights(model, self.read(weights)["model_state_dict"], self.folder / weights)
+        return model.eval()
+
+    def _require_own_code(self, arch: Any, is_config: bool) -> None:
+        hooks = self.facts.get("forecasting_hooks")
+        if hooks and not is_config:
+            raise UserError(
+                f"This run forecasts through `{'`, `'.join(hooks)}` of your own runner, {self.config.RUNNER}. "
+                "Opening a run runs no code, so name its config file with --model."
             )
-        load_weights(built, self.read(weights)["model_state_dict"], self.folder / weights)
-        return built.eval()
+        saved = self.config.MODEL.ARCH
+        if arch is None and not (isinstance(saved, str) and is_ours(saved)):
+            raise UserError(
+                f"This run uses your own class, {saved}. Opening a run runs no code, so name it with --model."
+            )
+
+    def _built(self, config: Config) -> nn.Module:
+        order = self.facts.get("channel_order", range(USUAL_CHANNELS))
+        features = features_in_our_order(config.MODEL.FORWARD_FEATURES, order)
+        model = build_model(config.MODEL.ARCH, config.MODEL.PARAM, self.shape, self.get(names.GRAPH), features)
+        if self.facts.get("forecasting_hooks"):
+            from sensorcast.runners.runner import runner_class  # only the user's config can have brought it
+
+            model = runner_class(config).serve(config, model, self.scaling, order)
+        if config.MODEL.SETUP_GRAPH and "history" not in fields_of(model):  # it makes its parameters on the first call
+            with torch.no_grad():
+                call_model(model.eval(), blank_batch(self.shape), self.shape.output_len)
+        return model

@@ -8,7 +8,7 @@ from helpers import evaluate, tiny_config, tiny_panel
 from own_models import Keywords, Modern, Older
 from torch import nn
 
-from sensorcast.config.code import describe
+from sensorcast.config.code import as_json
 from sensorcast.data.shape import Shape
 from sensorcast.datasets.adjacency import normalised
 from sensorcast.errors import UserError
@@ -56,10 +56,10 @@ def test_keyword_arguments_hold_only_what_the_class_looks_for():
 
 def test_a_graph_is_normalised_by_name_and_found_again_from_its_description():
     wanted = [torch.tensor(matrix) for matrix in normalised(GRAPH, "doubletransition")]
-    for given in ("doubletransition", describe(wanted)):
+    for given in ("doubletransition", as_json(wanted)):
         torch.testing.assert_close(build_foreign(Keywords, {"adj_mx": given}, SHAPE, GRAPH).adj_mx, wanted)
     with pytest.raises(UserError, match="does not hold"):
-        build_foreign(Keywords, {"adj_mx": describe(torch.rand(3, 3))}, SHAPE, GRAPH)
+        build_foreign(Keywords, {"adj_mx": as_json(torch.rand(3, 3))}, SHAPE, GRAPH)
 
 
 @pytest.mark.parametrize("kind", [Modern, Older, Keywords])
@@ -79,6 +79,26 @@ def test_missing_and_misspelt_arguments_are_named():
         build_foreign(Wide, {}, SHAPE)
     with pytest.raises(UserError, match=r"Did you mean MODEL\.PARAM\.width"):
         build_foreign(Wide, {"widht": 3}, SHAPE)
+
+
+class Named(nn.Module):
+    def __init__(self, width, input_len, depth): ...
+
+
+class Unnamed(nn.Module):
+    def __init__(self, **settings):
+        self.sizes = settings["width"], settings["input_len"], settings.get("rate"), settings["depth"]
+
+
+class Configured(nn.Module):
+    def __init__(self, config):
+        self.sizes = config.width, config.input_len, config["depth"]
+
+
+@pytest.mark.parametrize("kind", [Named, Unnamed, Configured])
+def test_all_missing_arguments_are_named_at_once(kind):
+    with pytest.raises(UserError, match=r"needs `width`, `depth`\. Give them"):
+        build_foreign(kind, {}, SHAPE)
 
 
 def test_an_annotated_config_class_supplies_its_defaults():

@@ -312,8 +312,8 @@ def test_a_model_may_have_a_part_named_module(tmp_path):
         ({"TRAIN.CALLBACKS": [NoBP]}, "takes instances"),
         ({"TRAIN.CUDA_GRAPH": True}, "needs one GPU"),
         ({"TRAIN.FINETUNE_FROM": "absent.pt"}, "no checkpoint absent.pt"),
-        ({"RUNNER": "basicts.runners:BasicTSRunner"}, "RUNNER must be"),
-        ({"SCALER.TYPE": "basicts.scaler:ZScoreScaler"}, "SCALER.TYPE must be"),
+        ({"RUNNER": "torch.nn:Linear"}, "RUNNER must be"),
+        ({"SCALER.TYPE": "standard"}, "SCALER.TYPE must be"),
         ({"EVAL.ROUNDS": 9}, "no window"),
         (
             {"EVAL.ROUNDS": 2, "DATASET.PARAM": {"train_val_test_ratio": [0.6, 0.04, 0.36], "overlap": "inputs"}},

@@ -95,6 +95,12 @@ def test_a_kill_at_any_point_leaves_the_old_run_or_the_new(tmp_path, monkeypatch
         assert {name: data for name, data in files.items() if name not in (names.CHECKSUMS, names.LOCK)} == expected
 
 
+def test_a_part_that_is_removed_in_memory_is_not_saved(tmp_path):
+    run = Run.load(new_run(tmp_path / "run").folder)
+    run.write({}, remove=["b.npy"])
+    assert held(run.save(tmp_path / "copy")).keys() == held(tmp_path / "run").keys() - {"b.npy"}
+
+
 def test_a_users_file_in_a_run_is_not_replaced(tmp_path):
     run = new_run(tmp_path)
     run.write({names.CONFIG: "CFG = {}"})
