@@ -5,5 +5,5 @@ from sensorcast.baselines.TSSM.recipe import budget, station_tssm, stations
 CFG = stations(
     "LongRecords",
     station_tssm(past_years=7),
-    budget(epochs=8, steps_per_epoch=300, batch_size=32, stride=13),
+    budget(epochs=10, steps_per_epoch=200, batch_size=32, stride=25),
 )

@@ -5,5 +5,5 @@ from sensorcast.baselines.TSSM.recipe import budget, stations, tssm_plus
 CFG = stations(
     "Weather5K-NL",
     tssm_plus(),
-    budget(epochs=8, steps_per_epoch=400, batch_size=256),
+    budget(epochs=10, steps_per_epoch=200, batch_size=256, stride=97),
 )

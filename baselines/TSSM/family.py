@@ -36,7 +36,7 @@ def _tssm(shape: Shape) -> dict[str, Any]:
     years = _years(shape)
     fold = {"week": 4}
     if shape.seconds > DAY or years >= (STATION_YEARS_TO_FOLD if shape.stations else TABLE_YEARS_TO_FOLD):
-        fold = {"year": min(MOST_PAST_YEARS, max(1, round(years) - 1))}
+        fold = {"year": min(MOST_PAST_YEARS, max(1, round(years)))}
     if not shape.stations:
         return tssm(fold, patch=_patch(shape))
     across = ACROSS_VARIABLES if shape.series <= FEW_VARIABLES else {}
@@ -58,7 +58,7 @@ def _budget(shape: Shape) -> dict[str, Any]:
     years = max(shape.stations, 1) * _years(shape) * min(1, 3600 / shape.seconds)
     steps = int(min(MOST_STEPS, max(LEAST_STEPS, STEPS_PER_ROOT_YEAR * years**0.5)))
     training = budget(epochs=8, steps_per_epoch=steps, batch_size=256, stride=1)
-    return {"DATASET.PARAM.input_len": lookback, **training, "TRAIN.EARLY_STOPPING_PATIENCE": 3}
+    return {"DATASET.PARAM.input_len": lookback, **training}
 
 
 FAMILY = Family(

@@ -13,6 +13,7 @@ from .loss import balanced_mae
 
 LOOKBACK, HORIZON = 48, 120  # hours, as in the paper
 VALIDATION_STRIDE = 49  # it shares no factor with 24, so every hour of the day is validated
+PATIENCE = 4  # epochs without a better validation score
 SCORING_BATCH = 256  # consecutive windows share most of the historical scan, so scoring takes many at once
 
 # Our reading of the paper's equations.
@@ -27,14 +28,20 @@ PLUS = {
     "upwind": True,
     "daily_cycle": True,
     "recent_rows": True,
+    "fading": 6.0,
     "new_stations": True,
 }
+
+
+def optimiser(*, learning_rate: float, weight_decay: float) -> dict[str, Any]:
+    """AdamW's two numbers."""
+    return {"TRAIN.OPTIM.PARAM": {"lr": learning_rate, "weight_decay": weight_decay}}
 
 
 def _training(*, learning_rate: float, weight_decay: float) -> dict[str, Any]:
     return {
         "TRAIN.OPTIM.TYPE": "AdamW",
-        "TRAIN.OPTIM.PARAM": {"lr": learning_rate, "weight_decay": weight_decay},
+        **optimiser(learning_rate=learning_rate, weight_decay=weight_decay),
         "TRAIN.LR_SCHEDULER.TYPE": "WarmupCosine",
         "TRAIN.CLIP_GRAD_PARAM.max_norm": 1.0,
         "TRAIN.EMA": 0.995,
@@ -83,6 +90,7 @@ def budget(*, epochs: int, steps_per_epoch: int, batch_size: int, stride: int = 
         "TRAIN.NUM_EPOCHS": epochs,
         "TRAIN.STEPS_PER_EPOCH": steps_per_epoch,
         "TRAIN.DATA.BATCH_SIZE": batch_size,
+        "TRAIN.EARLY_STOPPING_PATIENCE": PATIENCE,
         "VAL.STRIDE": stride,
     }
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from sensorcast.data.weather import WEATHER
-from sensorcast.datasets.stations import BOXES
 from sensorcast.families import Study, Variant
+from sensorcast.reading.stations import BOXES
 
 SMALL, PLUS = "TSSM/Weather5K-NL", "TSSM/Weather5K-NL_plus"
 PEERS = ("iTransformer", "DLinear")
