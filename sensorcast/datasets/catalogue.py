@@ -164,7 +164,7 @@ def _ett(name: str, steps: int, minutes: int) -> SensorSet:
 def _long(path: str, **facts: Any) -> SensorSet:
     """A set of the Time-Series-Library, which keeps it at `path`."""
     file = Path(path).name
-    usual = {"settings": LONG, "from_row": "day"}
+    usual: dict[str, Any] = {"settings": LONG, "from_row": "day"}
     return SensorSet(file=file, urls=(f"{TSLIB}/{path}",), checksum=CHECKSUMS[file], **(usual | facts))
 
 

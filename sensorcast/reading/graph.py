@@ -162,7 +162,7 @@ def _require_all(places: np.ndarray, names: Sequence[str], label: str) -> np.nda
     """The inverse of `places`: where each of `names` lies in the file."""
     counts = np.bincount(places[places >= 0], minlength=len(names))
     if (counts != 1).any():
-        wrong = listing([names[place] for place in np.flatnonzero(counts != 1)])
+        wrong = listing([names[place] for place in np.flatnonzero(counts != 1).tolist()])
         raise UserError(f"{label} must name each series once, and does not name {wrong} once. Correct it.")
     found = np.flatnonzero(places >= 0)
     return found[np.argsort(places[found])]

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from numpy import nan
 from numpy.testing import assert_allclose
 
+import sensorcast
 from sensorcast.errors import UserError
 from sensorcast.reading.stations import KnownStations, find_stations, read_stations
 
@@ -159,6 +160,13 @@ def test_a_local_hour_that_came_twice_is_left_out(save):
     assert panel.times[0] == np.datetime64("2024-11-03T05")
 
 
+@pytest.mark.parametrize("header", ["station,valid,tmpf,load", "site,time,tmp,wnd", "id,time,temperature,wind_speed"])
+def test_a_table_that_only_shares_some_names_is_an_ordinary_one(save, header):
+    text = f"{header}\na,2024-03-01 06:00,1,2\n"
+    assert find_stations([save(text)]) is None
+    assert find_stations(pd.read_csv(io.StringIO(text))) is None
+
+
 def test_a_wrong_cell_is_named(save):
     with pytest.raises(UserError, match=r"data\.csv, line 4: TMP is '-005O,5', which is not tenths"):
         read_stations(save(ISD.replace("-0050,5", "-005O,5")))
@@ -187,6 +195,17 @@ def test_a_run_knows_its_station_in_any_format_with_noaas_list(save, name, train
 def test_files_often_say_enough_by_themselves(save, name, trained_on):
     known = KnownStations(["EHAM", trained_on], np.full((2, 3), nan))
     assert find_stations([save(FILES[name][0], name)], known=known).schema.sites == (trained_on,)
+
+
+def test_a_run_trained_on_isd_lite_forecasts_the_same_from_ghcnh(save):
+    times = pd.date_range("2024-01-01", periods=400, freq="h")
+    tenths = np.random.default_rng(0).integers([0, -50, 10000, 1, 1], [200, 0, 10200, 360, 90], (len(times), 5))
+    rows = [f"{time:%Y %m %d %H} {' '.join(map(str, row))} 0 0 0" for time, row in zip(times, tenths, strict=True)]
+    forecaster = sensorcast.fit(save("\n".join(rows[:-60]), "720000-12345-2024"), 3, model="ridge")
+    wanted = forecaster.predict(save("\n".join(rows), "720000-12345-2024"))
+    measured = tenths[:, [0, 1, 3, 4, 2]] / [10, 10, 1, 10, 10]
+    reports = ghcnh([[time - pd.Timedelta(minutes=9), *row] for time, row in zip(times, measured, strict=True)])
+    pd.testing.assert_frame_equal(forecaster.predict(save(reports[-200:].to_csv(sep="|"), "today.psv")), wanted)
 
 
 def test_places_decide_where_ids_do_not(save):

@@ -112,6 +112,11 @@ def test_several_stations_in_one_file_are_not_merged(read):
     assert (panel.schema.sites, panel.spans.tolist()) == (("007", "7"), [[0, 1], [1, 2]])
 
 
+def test_a_column_that_is_not_read_is_named(read, caplog):
+    assert read(CLEAN.replace("TIME_DIFF", "PRCP")).fingerprint == read(CLEAN).fingerprint
+    assert caplog.text.count("Left out") == caplog.text.count("'PRCP'") == 1
+
+
 def test_a_station_may_lack_variables_beside_one_that_has_them(read, tmp_path):
     (tmp_path / "bare.csv").write_text("time,TMP\n2020-02-28 23:00,4.5\n")
     read(CLEAN)

@@ -10,6 +10,9 @@ from sensorcast.reading.stations.columns import STATION, TIME, Columns, StationF
 from sensorcast.reading.stations.record import Reports
 
 MEASURED = ("tmpf", "tmpc", "dwpf", "dwpc", "drct", "sknt", "sped", "mslp", "alti")
+OTHER_COLUMNS = re.compile(
+    r"|relh|p01[im]|vsby|gust(mph)?|sky[cl]\d|wxcodes|presentwx|iceaccretion\dhr|peakwind\w+|feel|metar|snowdepth"
+)
 KNOT = 1852 / 3600  # in m/s
 MILES_PER_NAUTICAL_MILE = 1.15  # as the service rounds it when it gives `sped`
 INCH_OF_MERCURY = 33.8639  # in hPa
@@ -46,8 +49,9 @@ def _reports(columns: Columns) -> Reports:
 
 
 def _recognises(keys: frozenset[str], expected: bool) -> bool:
-    peculiar = keys & (set(MEASURED) - {"mslp", "tmpc"})  # those two are common names elsewhere
-    return {STATION, TIME} <= keys and bool(peculiar or (expected and keys & set(MEASURED)))
+    """A table that has other columns too, such as a load beside the weather, is an ordinary one."""
+    only_iowas = all(OTHER_COLUMNS.fullmatch(key) for key in keys - ASOS.keys)
+    return {STATION, TIME} <= keys and bool(keys & set(MEASURED)) and (only_iowas or expected)
 
 
 ASOS = StationFormat(name="Iowa ASOS", numbers=MEASURED, recognises=_recognises, reports=_reports)

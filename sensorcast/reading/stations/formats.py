@@ -34,7 +34,7 @@ from sensorcast.reading.stations.isd import ISD_CSV, ISD_LITE
 from sensorcast.reading.stations.meteostat import METEOSTAT
 from sensorcast.reading.stations.record import Place, Reports
 from sensorcast.reading.stations.unsupported import refuse_unsupported
-from sensorcast.reading.stations.weather5k import WEATHER_5K
+from sensorcast.reading.stations.weather5k import OWN_KEYS, VARIABLE_KEYS, WEATHER_5K, warn_of_unread
 
 WITH_HEADERS = (GHCNH, ISD_CSV, ASOS, METEOSTAT, WEATHER_5K)  # ISD's CSV shares names with WEATHER-5K, so it is first
 MEASURED_KEYS = frozenset().union(*(keys_of((*form.numbers, *form.texts)) for form in WITH_HEADERS))
@@ -50,6 +50,7 @@ class FormatFile:
     file: DataFile
     format: StationFormat
     station: str | None  # None if only its rows say which stations it holds
+    header: tuple[str, ...] = ()  # if it was read to tell the format
 
     def read(self) -> dict[str, Reports]:
         """The reports of each station in the file."""
@@ -119,16 +120,18 @@ def recognise(file: DataFile, expected: bool) -> FormatFile | None:
     lines = [] if is_parquet(file) else first_lines(file)
     if is_parquet(file):
         with file.open() as stream:
-            headers = [keys_of(parquet_names(stream, file.label))]
+            headers = [parquet_names(stream, file.label)]
     else:
         # A line that begins with a digit is data.
-        headers = [keys_of(re.split(r"[,;\t|]", line)) for line in lines if not line.lstrip('"')[:1].isdigit()]
-    for keys in headers:
+        headers = [re.split(r"[,;\t|]", line) for line in lines if not line.lstrip('"')[:1].isdigit()]
+    for names in headers:
+        keys = keys_of(names)
         if form := _format_of(keys, expected):
-            if form is WEATHER_5K:  # other formats have some of its names, in other units
+            if form is WEATHER_5K and not keys <= OWN_KEYS and not keys >= VARIABLE_KEYS:
+                # Other formats have some of its names, in other units.
                 refuse_unsupported(file.label, lines, expected=True)
             station = _named_station(file, form) or (None if STATION in keys else stem(name_of(file)))
-            return FormatFile(file, form, station)
+            return FormatFile(file, form, station, tuple(names))
     return None
 
 
@@ -146,6 +149,8 @@ def frame_reports(frame: pd.DataFrame, expected: bool) -> tuple[StationFormat, d
         return None
     if not sheet.rows:
         raise UserError("The DataFrame has no rows.")
+    if form is WEATHER_5K:
+        warn_of_unread("the DataFrame", sheet.names)
     columns = Columns(whole_rows(sheet), form.keys)
     numbered = STATION in columns and is_integer_dtype(sheet.column(columns.positions[STATION]))
     with without_options(columns.label):
@@ -206,7 +211,7 @@ def _rows_by_station(columns: Columns, otherwise: str) -> dict[str, np.ndarray]:
         return {otherwise: np.arange(columns.sheet.rows)}
     codes, ids = columns.cells(STATION)
     groups = pd.Series(codes).groupby(codes).indices
-    members = {ids[int(code)]: np.asarray(rows) for code, rows in groups.items()}  # type: ignore[call-overload]
+    members = {ids[int(code)]: np.asarray(rows) for code, rows in groups.items()}
     if "" in members:
         raise UserError(f"{columns.sheet.place(members[''][0])}: the station is blank. Correct or remove that row.")
     return members

@@ -167,7 +167,7 @@ class Matcher:
         for keys in (own, self.noaa.widened(own)) if self.noaa else (own,):
             shared = np.where(too_far, 0, [len(keys & theirs) for theirs in self._run_keys])
             if shared.max() > 0 and np.count_nonzero(shared == shared.max()) == 1:
-                return self.known.ids[shared.argmax()]
+                return self.known.ids[int(shared.argmax())]
         return None
 
     def _by_place(self, records: dict[str, Record], matches: dict[str, str]) -> dict[str, str]:

@@ -84,8 +84,8 @@ def _csv_reports(columns: Columns) -> Reports:
 
 
 def _is_csv(keys: frozenset[str], expected: bool) -> bool:
-    coded = "wnd" in keys or {"reporttype", "source"} <= keys
-    return TIME in keys and coded and bool(keys & {"tmp", "dew", "slp"})
+    is_noaas = {"reporttype", "source"} <= keys or (expected and "wnd" in keys)
+    return TIME in keys and is_noaas and bool(keys & {"tmp", "dew", "slp", "wnd"})
 
 
 ISD_CSV = StationFormat(

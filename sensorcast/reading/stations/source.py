@@ -168,7 +168,9 @@ def _station_files(files: list[DataFile], expected: bool) -> list[FormatFile]:
 
 
 def _account_for_others(files: list[DataFile], found: list[FormatFile], expected: bool) -> None:
-    """Refuse files of stations in a format that is not supported, and say which tables are left out."""
+    """Refuse files of stations in a format that is not supported, and say which tables and columns are left out."""
+    for header, one in {one.header: one for one in found if one.format is WEATHER_5K}.items():
+        weather5k.warn_of_unread(one.file.label, header)
     read = {one.file for one in found}
     others = [file for file in _candidates(files) if file not in read]
     for file in others:

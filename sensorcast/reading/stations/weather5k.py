@@ -1,8 +1,9 @@
 """WEATHER-5K's columns. They are also the layout for a table of one's own, and need no conversion."""
 
 import json
+import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,12 @@ from sensorcast.data.panel import Panel
 from sensorcast.data.statistics import PERCENTILES
 from sensorcast.errors import UserError
 from sensorcast.reading.finding import DataFile
-from sensorcast.reading.stations.columns import PLACE, STATION, TIME, Columns, StationFormat, keys_of
+from sensorcast.reading.names import listing
+from sensorcast.reading.stations.columns import PLACE, STATION, TIME, Columns, StationFormat, column_key, keys_of
 from sensorcast.reading.stations.files import read_whole, stem
 from sensorcast.reading.stations.record import VARIABLES, Reports
+
+log = logging.getLogger("sensorcast")
 
 STATION_FOLDER = "global_weather_stations"
 PLACES_FILE = "meta_info.json"
@@ -33,6 +37,12 @@ def _recognises(keys: frozenset[str], expected: bool) -> bool:
         return False
     only_stations = STATION in keys and keys <= OWN_KEYS and found >= MOST_VARIABLES
     return expected or only_stations or found == len(VARIABLES)
+
+
+def warn_of_unread(label: str, names: Sequence[str]) -> None:
+    """Say which of the columns `names`, of the table called `label`, this layout has no place for."""
+    if unread := [name for name in names if column_key(name) not in OWN_KEYS and not name.startswith("__index")]:
+        log.warning("Left out of %s: %s. To use such columns, give --station-column.", label, listing(unread))
 
 
 def _reports(columns: Columns) -> Reports:
