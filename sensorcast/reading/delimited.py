@@ -219,5 +219,5 @@ def _without_blanks_and_headers(sheet: Sheet) -> Sheet:
     if not header or any(sheet.is_numeric(at) for at, name in enumerate(sheet.names) if name):
         return sheet
     suspects = np.flatnonzero((sheet.column(header[-1]).astype(str).str.strip() == header[-1]).to_numpy(bool))
-    repeats = [row for row in suspects if cells(row) == header]
+    repeats = [row for row in suspects.tolist() if cells(row) == header]
     return sheet.take(np.delete(np.arange(sheet.rows), repeats)) if repeats else sheet

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePath
-from typing import IO
+from typing import IO, cast
 
 from sensorcast.errors import UserError
 from sensorcast.reading.names import natural_order
@@ -51,7 +51,7 @@ class DataFile:
             stack.enter_context(stream)
             packed = stream.read(2) == _GZIP_MAGIC  # browsers unpack a download and keep its name
             stream.seek(0)
-            yield stack.enter_context(gzip.open(stream)) if packed else stream  # type: ignore[misc]
+            yield cast(IO[bytes], gzip.open(stream)) if packed else stream
 
 
 @contextmanager

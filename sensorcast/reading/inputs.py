@@ -19,6 +19,7 @@ from sensorcast.reading.slots import Slots
 from sensorcast.reading.targets import Targets, pick, places_in
 
 _FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_RARE = 0.1
 _NO_CATEGORY = {"", "nan", "null", "n/a", "#n/a", "<na>"}  # NA may be a region, and None a kind of offer
 
 
@@ -45,7 +46,9 @@ def read_changing(
     else:
         rule = "mean" if reading.options.resample else rule
         remembered = dict.fromkeys(range(values.shape[1]), variable.markers) if variable.markers else {}
-        found = set_aside(values, name, reading, _declared(reading), remembered, earlier)
+        origin = slots.before(reading.expected.origin if reading.expected else None)
+        found = set_aside(values[:origin], name, reading, _declared(reading), remembered, earlier)
+        set_aside(values[origin:], name, reading, _declared(reading), remembered, earlier)
         if not reading.expected:
             markers = {marker for own in found.values() for marker in own}
             variable = replace(variable, markers=tuple(sorted(each for each in markers if not (values == each).any())))
@@ -66,9 +69,10 @@ def read_static(sheet: Sheet, one: Input, ids: Ids, targets: Targets, reading: R
     changed = cells[rows, columns] != latest[ids.codes[rows], columns]
     if changed.any() and one.asked_for and not reading.expected:
         row = rows[changed.argmax()]
+        value = sheet.column(one.positions[columns[changed.argmax()]]).iloc[row]
         owner = f" for {ids.names[ids.codes[row]]!r}" if ids.codes[row] < len(ids.names) else ""
         raise UserError(
-            f"{sheet.place(row)}: the static input {variable.name!r} changes later{owner}. "
+            f"{sheet.place(row)}: the static input {variable.name!r} is {str(value)!r}{owner}, but changes later. "
             "Correct that, or give it with --known or --past."
         )
     values = _by_member(latest.reshape(1, -1), one, ids, targets)
@@ -109,7 +113,7 @@ def _read_flags(sheet: Sheet, positions: list[int]) -> np.ndarray | None:
 def _read_categories(sheet: Sheet, one: Input, reading: Reading) -> tuple[Variable, np.ndarray]:
     variable = one.variable
     gaps = _NO_CATEGORY | {name_key(marker) for marker in reading.options.missing if marker != "0"}
-    texts = [(codes, [tidy(cell) for cell in cells]) for codes, cells in map(sheet.text, one.positions)]
+    texts = [(codes, _usual_spellings(codes, cells)) for codes, cells in map(sheet.text, one.positions)]
     present = sorted({cell for _, cells in texts for cell in cells if name_key(cell) not in gaps}, key=natural_order)
     if not reading.expected:
         variable = replace(variable, categories=tuple(present))
@@ -119,6 +123,16 @@ def _read_categories(sheet: Sheet, one: Input, reading: Reading) -> tuple[Variab
     columns = [np.array([places.get(cell, -1) for cell in cells], float)[codes] for codes, cells in texts]
     values = np.stack(columns, axis=1)
     return variable, np.where(values < 0, np.nan, values)
+
+
+def _usual_spellings(codes: np.ndarray, cells: list[str]) -> list[str]:
+    """The distinct `cells`, where a rare SHOP among many a shop is taken for a slip. Grades a and A stay apart."""
+    names = [tidy(cell) for cell in cells]
+    if len(set(map(name_key, names))) == len(set(names)):
+        return names
+    uses = pd.Series(np.bincount(codes, minlength=len(names))).groupby(names).sum().sort_values()
+    usual = {name_key(name): name for name in uses.index}
+    return [usual[name_key(name)] if uses[name] < _RARE * uses[usual[name_key(name)]] else name for name in names]
 
 
 def _by_member(values: np.ndarray, one: Input, ids: Ids, targets: Targets) -> np.ndarray:

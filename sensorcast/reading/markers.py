@@ -50,6 +50,8 @@ def set_aside(
         remembered: The markers that the run knows, for each series that has any.
         earlier: The run's history, by which a few new rows are judged.
     """
+    if not values.size:
+        return {}
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
     if declared or (np.fmax(-low, high) > _LARGEST).any():
         gaps = np.isin(values, _with_twins(declared)) | (abs(values) > _LARGEST)

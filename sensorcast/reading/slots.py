@@ -32,6 +32,10 @@ class Slots:
             np.maximum.at(self.depths, timeline.positions, turns + 1)
             self.slots = (np.cumsum(self.depths) - self.depths)[timeline.positions] + turns
 
+    def before(self, time: np.datetime64 | None) -> int:
+        """How many slots lie before `time`; all of them, for None."""
+        return int(self.depths[: None if time is None else np.searchsorted(self.timeline.times, time)].sum())
+
     def spread(self, values: np.ndarray) -> np.ndarray:
         """From (row, column) `values` to (slot, id * column), with NaN where there is no row."""
         size = int(self.depths.sum())

@@ -172,7 +172,6 @@ def _date_order(
         raise UserError(f"Dates such as {example} may have the {firsts} first. Say which: {flags}.")
     if swapped.any() or orders[0] == "ymd":
         reading.note(f"Dates such as {example} have the {_ORDER_WORDS[orders[0]]} first.")
-    if swapped.any() or len(orders) == 1:
         reading.settle(date_order=orders[0])
     return orders[0]
 

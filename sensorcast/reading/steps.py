@@ -72,9 +72,6 @@ def step_in_words(freq: str, seconds: int) -> str:
     return next(count(seconds // size, unit) for size, unit in units if seconds % size == 0)
 
 
-describe = step_in_words
-
-
 def parse_freq(text: str) -> str:
     """The frequency that `text` names, by pandas' old or new names or in plain words."""
     match = re.fullmatch(r"(\d{0,9})\s*([A-Za-z]+)(?:-[A-Za-z]{3})?", text.strip())

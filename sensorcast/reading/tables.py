@@ -5,20 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from sensorcast.data.clock import DAY
 from sensorcast.data.panel import Panel, make_panel
 from sensorcast.data.schema import Schema, Variable
 from sensorcast.errors import UserError
 from sensorcast.reading.context import Reading
-from sensorcast.reading.expected import Expected
 from sensorcast.reading.ids import Ids, merge_case, read_ids
 from sensorcast.reading.inputs import read_changing, read_static
-from sensorcast.reading.limits import check_shape
 from sensorcast.reading.names import JOIN, count, is_whole_number, listing
+from sensorcast.reading.notes import say_what_was_read
+from sensorcast.reading.recent import SPARE_STEPS, last_rows
 from sensorcast.reading.roles import Roles, find_roles, read_targets
 from sensorcast.reading.sheet import Sheet
 from sensorcast.reading.slots import Slots
-from sensorcast.reading.stamps import TICKS
 from sensorcast.reading.targets import (
     Targets,
     settle_values,
@@ -27,11 +25,8 @@ from sensorcast.reading.targets import (
     with_levels,
     without_empty,
 )
-from sensorcast.reading.timeline import place_rows, rows_before
+from sensorcast.reading.timeline import Timeline, place_rows, rows_before
 from sensorcast.reading.timing import read_times, time_columns
-
-_FEW_ROWS = 2000  # are read as quickly as they are skipped
-_SPARE_STEPS = 50  # are read beyond those wanted, since the last rows may have no target
 
 
 @dataclass(frozen=True)
@@ -47,21 +42,20 @@ class TableReader:
             raise UserError("The table has no rows of data.")
         timing = time_columns(self.sheet, self.reading)
         expected = self.reading.expected
-        origin = expected.origin if expected else None
+        if expected is None:
+            return self._read_rows(self.sheet, timing)
         notes = list(self.reading.notes)
-        while True:
-            recent = self.sheet if expected is None else _last_rows(self.sheet, timing, expected, origin)
-            panel = self._read_rows(recent, timing)
-            if recent is self.sheet or origin is not None or expected is None:
-                return panel
-            # The origin comes after the last target value, which is known only now.
-            observed = np.flatnonzero(panel.observed.any(axis=(0, 2)))
-            if len(observed) and panel.steps - observed[-1] <= _SPARE_STEPS:
-                return panel
-            self.reading.notes = notes
-            if not len(observed):
-                return self._read_rows(self.sheet, timing)
-            origin = panel.times[observed[-1]]
+        recent = last_rows(self.sheet, timing, expected, expected.origin)
+        panel = self._read_rows(recent, timing)
+        if recent is self.sheet or expected.origin is not None:
+            return panel
+        # The origin comes after the last target value, which is known only now, and may lie further back.
+        observed = np.flatnonzero(panel.observed.any(axis=(0, 2)))
+        if len(observed) and panel.steps - observed[-1] <= SPARE_STEPS:
+            return panel
+        self.reading.notes = notes
+        more = last_rows(self.sheet, timing, expected, panel.times[observed[-1]]) if len(observed) else self.sheet
+        return self._read_rows(more, timing)
 
     def _read_rows(self, rows: Sheet, timing: list[int] | None) -> Panel:
         reading = self.reading
@@ -70,6 +64,7 @@ class TableReader:
             earlier = rows_before(stamps, self.until, reading)
             sheet = sheet.take(earlier)
             stamps = stamps.take(earlier)
+
         sheet, roles = find_roles(sheet, stamps.wall, timing or [], reading, coordinates=not self.plain)
         values, columns = read_targets(sheet, roles, reading)
         ids = _ids(sheet, roles, values, reading)
@@ -78,40 +73,57 @@ class TableReader:
         if not columns:
             columns = _run_columns(ids, roles, sheet, reading)
             values = np.full((sheet.rows, len(columns)), np.nan)
-        width = max(len(ids.names), 1) * len(columns)
-        check_shape(0, width)
+        if reading.options.resample == "sum" and sheet.files is not None:
+            values[_repeated_from_another_file(sheet, stamps.wall, ids, values)] = np.nan
 
+        width = max(len(ids.names), 1) * len(columns)
         timeline = place_rows(stamps, ids.codes if roles.keys else None, width, reading)
         ids = merge_case(ids, timeline.positions, reading)
         slots = Slots(timeline, ids.codes, max(len(ids.names), int(ids.codes.max()) + 1))
-        unfinished = timeline.unfinished(np.isfinite(values).any(axis=1)) if reading.options.resample == "sum" else []
-        if reading.options.resample == "sum" and sheet.files is not None:
-            values[_repeated_from_another_file(sheet, stamps.wall, ids, values)] = np.nan
-        spread = slots.spread(values).reshape(-1, slots.id_count, len(columns))[:, : max(len(ids.names), 1)]
-        targets = (station_targets if roles.stations else table_targets)(spread, ids.names, columns, reading)
+        targets = self._targets(values, columns, ids, slots, roles.stations)
+        changing = [one for one in roles.inputs if one.variable.role != "static"]
+        inputs = dict(read_changing(sheet, one, ids, slots, targets, reading) for one in changing)
+        static = dict(read_static(sheet, one, ids, targets, reading) for one in roles.inputs if one not in changing)
+
+        say_what_was_read(sheet, roles, ids, columns, targets, [*inputs, *static], reading)
+        whole_numbers = ids.whole_numbers if ids.names else sheet.numbered_columns
+        return self._panel(timeline, targets, inputs, static, whole_numbers)
+
+    def _targets(self, values: np.ndarray, columns: list[str], ids: Ids, slots: Slots, stations: bool) -> Targets:
+        """From the (row, column) `values` to a value for each step, site and series."""
+        reading = self.reading
+        summed = reading.options.resample == "sum"
+        unfinished = slots.timeline.unfinished(np.isfinite(values).any(axis=1)) if summed else []
+        by_id = slots.spread(values).reshape(-1, slots.id_count, len(columns))
+        named = by_id[:, : max(len(ids.names), 1)]  # rows that name no series hold only inputs
+        targets = (station_targets if stations else table_targets)(named, ids.names, columns, reading)
         targets = settle_values(targets, slots, reading)
         if unfinished:
             targets.values[unfinished] = np.nan
             reading.note(f"Left out {count(len(unfinished), 'sum')} at the ends, where the rows cover part of a step.")
         if not (reading.expected and reading.expected.future):
             targets = without_empty(targets, reading)
-        if not self.plain:
-            targets = with_levels(targets, reading)
+        return targets if self.plain else with_levels(targets, reading)
 
-        changing = [one for one in roles.inputs if one.variable.role != "static"]
-        inputs = dict(read_changing(sheet, one, ids, slots, targets, reading) for one in changing)
-        static = dict(read_static(sheet, one, ids, targets, reading) for one in roles.inputs if one not in changing)
-        _say_what_was_read(sheet, roles, ids, columns, targets, [*inputs, *static], reading)
-        whole_numbers = ids.whole_numbers if ids.names else sheet.numbered_columns
-        if reading.expected:
-            whole_numbers = reading.expected.schema.whole_number_ids
+    def _panel(
+        self,
+        timeline: Timeline,
+        targets: Targets,
+        inputs: dict[Variable, np.ndarray],
+        static: dict[Variable, np.ndarray],
+        whole_numbers: bool,
+    ) -> Panel:
+        holidays = self.reading.options.holidays
+        if self.reading.expected:
+            holidays = self.reading.expected.schema.holidays
+            whole_numbers = self.reading.expected.schema.whole_number_ids
         schema = Schema(
             clock=timeline.clock,
             targets=tuple(targets.variables),
             inputs=tuple(inputs),
             static=tuple(static),
             sites=tuple(targets.sites),
-            holidays=reading.expected.schema.holidays if reading.expected else reading.options.holidays,
+            holidays=holidays,
             whole_number_ids=whole_numbers and all(map(is_whole_number, targets.members)),
         )
         precision = np.float64 if schema.levels.any() else np.float32
@@ -131,31 +143,6 @@ class TableReader:
             return ids
         names = read_ids(self.sheet, keys, in_order=False).names
         return ids.recoded(ids.names, list(dict.fromkeys(ids.names + names)))
-
-
-def _last_rows(sheet: Sheet, timing: list[int] | None, expected: Expected, origin: np.datetime64 | None) -> Sheet:
-    """The rows from a little before the steps that are wanted, if their times are typed and so are quick to compare."""
-    if timing is None or len(timing) > 1 or not expected.last_steps or sheet.rows < _FEW_ROWS:
-        return sheet
-    column = sheet.column(timing[0]) if timing else sheet.frame.index
-    if column.dtype.kind != "M":
-        return sheet
-    index = pd.DatetimeIndex(column, copy=False)
-    ticks = index.asi8
-    clock = expected.schema.clock
-    step = clock.seconds if clock.seconds < DAY else clock.seconds * 3 // 2  # business days and months vary
-    reach = step * (expected.last_steps + (_SPARE_STEPS if origin is None else 0) + 2)
-    if clock.zone or index.tz:
-        reach += DAY  # the run's times and these may be told in different zones
-    end = int(ticks.max()) // TICKS[index.unit]
-    if origin is not None:
-        end = min(end, int(origin.astype("datetime64[s]").astype(np.int64)))
-    start = max((end - reach) * TICKS[index.unit], pd.NaT.value + 1)
-    rows = np.flatnonzero(ticks >= start)
-    # Rows that crowd at the end may be a mistyped year, which only the rows before them show.
-    if 2 * len(rows) > sheet.rows or ticks[rows].min() // TICKS[index.unit] > end - reach // 2:
-        return sheet
-    return sheet.take(slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] + 1 == len(rows) else rows)
 
 
 def _run_ids(schema: Schema, reading: Reading) -> list[str]:
@@ -213,32 +200,3 @@ def _repeated_from_another_file(sheet: Sheet, wall: np.ndarray, ids: Ids, values
     rows = pd.DataFrame(values).assign(time=wall, id=ids.codes, file=sheet.files)
     alike = list(rows.columns[:-1])
     return (rows.groupby(alike, dropna=False)["file"].transform("min") != rows["file"]).to_numpy()
-
-
-def _say_what_was_read(
-    sheet: Sheet, roles: Roles, ids: Ids, columns: list[str], targets: Targets, inputs: list[Variable], reading: Reading
-) -> None:
-    keys = [sheet.names[at] for at in roles.keys]
-    if keys:
-        reading.settle(**{"station_column" if roles.stations else "series_column": keys}, value_column=columns)
-    if roles.stations:
-        named = f", named by {listing(keys)}," if keys else ""
-        reading.note(f"{count(len(targets.sites), 'station')}{named} with the variables {listing(columns, 20)}.")
-    elif keys:
-        series = f"{len(targets.variables):,} series"
-        reading.note(f"A long table of {series}, named by {listing(keys)}, with values in {listing(columns, 20)}.")
-    else:
-        reading.note(f"A wide table of {len(targets.variables):,} series: {listing(targets.members)}.")
-    if keys and not reading.expected:
-        rows = np.bincount(ids.codes)[: len(ids.names)]
-        if rare := [ids.names[at] for at in np.flatnonzero((rows < 3) & (10 * rows < rows.max()))]:
-            reading.note(f"These names have only a row or two, and may be misspelt: {listing(rare)}.")
-    for role in ("known", "past", "static"):
-        if described := [_input_in_words(variable) for variable in inputs if variable.role == role]:
-            reading.note(f"{role.title()} inputs: {', '.join(described)}.")
-    if reading.options.resample:
-        reading.note(f"Each step holds the {reading.options.resample} of its rows.")
-
-
-def _input_in_words(variable: Variable) -> str:
-    return repr(variable.name) + (f" ({len(variable.categories):,} categories)" if variable.categories else "")

@@ -120,16 +120,18 @@ def settle_values(targets: Targets, slots: Slots, reading: Reading) -> Targets:
     history = reading.expected.history if reading.expected else None
     earlier = _earlier(history, targets) if history else None
     # Markers go before repeated rows are merged, lest a mean hide one.
-    found = set_aside(values, name, reading, reading.gap_numbers, remembered, earlier)
+    origin = slots.before(reading.expected.origin if reading.expected else None)
+    found = set_aside(values[:origin], name, reading, reading.gap_numbers, remembered, earlier)
+    set_aside(values[origin:], name, reading, reading.gap_numbers, remembered, earlier)  # apart, lest it sway the past
     rule = reading.options.resample or reading.options.duplicates
-    values = slots.merge(values, rule, name, reading).reshape(-1, site_count, series_count)
+    merged = slots.merge(values, rule, name, reading).reshape(-1, site_count, series_count)
 
     variables = list(targets.variables)
     for at, markers in found.items() if not reading.expected else ():
         series = at % series_count
-        unreal = [marker for marker in markers if not (values[:, :, series] == marker).any()]  # at any other station
+        unreal = [marker for marker in markers if not (merged[:, :, series] == marker).any()]  # at any other station
         variables[series] = replace(variables[series], markers=tuple(sorted({*variables[series].markers, *unreal})))
-    return replace(targets, values=values, variables=variables)
+    return replace(targets, values=merged, variables=variables)
 
 
 def _earlier(history: Panel, targets: Targets) -> Earlier:

@@ -64,6 +64,19 @@ def test_a_wide_table_shares_an_input_unless_each_series_has_a_column(spelling):
     assert table.inputs["volts"][0, 0].tolist() == [1, 2]
 
 
+def test_a_slip_of_case_is_no_category_of_its_own():
+    kinds = read(FRAME.assign(kind=["SHOP", *["shop"] * 29, *"aA" * 15]), known="kind")
+    assert kinds.schema.inputs[0].categories == ("A", "a", "shop")
+
+
+def test_values_after_the_origin_do_not_decide_what_is_a_marker_before_it():
+    frame = FRAME.assign(hall=TEMPERATURE, wind=TEMPERATURE)
+    expected = known_from(read(frame, past="wind"), origin=TIMES[-1].to_datetime64())
+    for later in (5, 1200):
+        latest = read(frame[-2:].assign(hall=[999, later], wind=[999, later]), expected)
+        assert np.isnan([latest.values[0, 0], latest.inputs["wind"][0, 0, 0]]).all()
+
+
 def test_zero_stays_in_an_input_and_a_marker_does_not():
     temperature = np.where(np.arange(60) == 7, -9999, TEMPERATURE)
     table = read(FRAME.assign(temp=temperature), known="temp", missing=0)
@@ -77,7 +90,7 @@ def test_zero_stays_in_an_input_and_a_marker_does_not():
         ({"known": "temps"}, "Did you mean temp"),
         ({"known": "temp", "past": "temp"}, "'temp' has two roles"),
         ({"known": "kw", "value_column": "kw"}, "'kw' has two roles"),
-        ({"static": "volts"}, "row 1: the static input 'volts' changes.*'hall'"),
+        ({"static": "volts"}, "row 1: the static input 'volts' is '0.5' for 'hall', but changes"),
         ({"station_column": "meter", "series_column": "kind"}, "not both"),
     ],
 )
