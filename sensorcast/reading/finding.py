@@ -51,7 +51,7 @@ class DataFile:
             stack.enter_context(stream)
             packed = stream.read(2) == _GZIP_MAGIC  # browsers unpack a download and keep its name
             stream.seek(0)
-            yield cast(IO[bytes], gzip.open(stream)) if packed else stream
+            yield cast(IO[bytes], gzip.GzipFile(fileobj=stream)) if packed else stream
 
 
 @contextmanager

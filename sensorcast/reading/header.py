@@ -117,7 +117,8 @@ def _names(above: list[list[str]], key: int, first: list[str]) -> tuple[list[str
         """Best is a row that names the times, reaches the last column, has many names and few units, and is low."""
         cells = [cell.strip() for cell in above[at][: len(first)]]
         distinct = set(cells) - {""}
-        timed = len(distinct) > 1 and key < len(cells) and suggests_time(cells[key]) and not _UNIT.fullmatch(cells[key])
+        fits = len(distinct) > 1 and len(cells) >= max(width, key + 1) and not any(above[at][len(first) :])
+        timed = fits and suggests_time(cells[key]) and not _UNIT.fullmatch(cells[key])
         units = sum(bool(_UNIT.fullmatch(cell)) for cell in cells)
         return timed, any(cells[width - 1 :]), len(distinct), -units, at
 

@@ -34,6 +34,8 @@ SAVED = {
     "title": "Meter export, all sites\n\n" + CSV,
     "details": "Exported,2024-03-01 10:00\nRows,60\n" + CSV,
     "dated title": "2024-03-01,export\n" + CSV,
+    "prose": "Time is local, not UTC\nThe date, the hour, the site, and so on, are checked\n"
+    + CSV.replace("time", "# when"),
     "sep line": "sep=;\n" + FRAME.to_csv(sep=";"),
     "units": f"{HEAD}\nUTC,kW,°C,%\n{BODY}",
     "groups": f",Inside,,Outside\n{CSV}",
