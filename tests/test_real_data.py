@@ -7,8 +7,8 @@ from helpers import read
 import sensorcast
 from sensorcast.config import load_config
 from sensorcast.data.task import Task
-from sensorcast.datasets.stations import read_stations
 from sensorcast.models.choosing import with_model
+from sensorcast.reading.stations import read_stations
 from sensorcast.runners import launch
 
 

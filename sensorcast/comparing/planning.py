@@ -13,13 +13,14 @@ from sensorcast.config.code import as_json, is_ours
 from sensorcast.config.loading import load_config, with_changes, without_defaults
 from sensorcast.config.schema import BUDGET_KEYS, Config
 from sensorcast.data.panel import Panel
-from sensorcast.data.task import Task, open_panel
+from sensorcast.data.task import Task
 from sensorcast.errors import UserError, unknown
 from sensorcast.families import Variant
 from sensorcast.models.building import build_model
 from sensorcast.models.builtin_settings import builtin_name, builtin_settings
 from sensorcast.models.choosing import BATCH_SIZE, equal_batch, is_chained, resized_param, with_model
 from sensorcast.models.registry import find_model, is_config, model_name
+from sensorcast.runners.opening import open_panel, panel_key, with_own_split
 from sensorcast.runs import slug
 from sensorcast.runs.identity import digest, identity
 
@@ -129,10 +130,11 @@ class Planner:
 
     def task(self, config: Config) -> Task:
         """The data of `config`, opened once."""
-        key = repr(as_json(config.shaping("data")))
+        key = panel_key(config)
         if key not in self.panels:
             self.panels[key] = open_panel(config)
-        return Task(config, self.panels[key], is_chained(config))
+        panel = self.panels[key]
+        return Task(with_own_split(config, panel), panel, is_chained(config))
 
     def _own_config(self, model: Any) -> Config | None:
         """The config that was written for `model` on this data, if there is one."""

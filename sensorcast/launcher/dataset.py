@@ -14,18 +14,20 @@ from torch import Tensor
 
 from sensorcast.config.loading import load_config
 from sensorcast.data.batches import Batches
-from sensorcast.data.task import Task, open_panel
+from sensorcast.data.task import Task
 from sensorcast.errors import UserError
 from sensorcast.models.building import build_model
 from sensorcast.models.calling import fields_of
 from sensorcast.models.choosing import is_chained
 from sensorcast.models.protocol import SelfFitting
+from sensorcast.runners.opening import open_panel, with_own_split
 
 
 def open_task(source: str | Path, changes: Mapping[str, Any] | None = None) -> Task:
     """The data of the config `source`, with `changes` to it."""
     config = load_config(source, changes)
-    return Task(config, open_panel(config), is_chained(config))
+    panel = open_panel(config)
+    return Task(with_own_split(config, panel), panel, is_chained(config))
 
 
 class HistoryDataset(BasicTSDataset):

@@ -52,7 +52,7 @@ def _from_own_config(model: NamedModel, own: Config, base: Config, changes: Mapp
     keys = own.recipe()
     input_len = base.DATASET.PARAM.input_len
     if model.as_published:
-        keys["TRAIN.LOSS"] = own.TRAIN.LOSS
+        keys |= {"TRAIN.LOSS": own.TRAIN.LOSS, "TRAIN.LOSS_ARGS": own.TRAIN.LOSS_ARGS}
         if own.DATASET.PARAM.input_len != input_len and INPUT_LEN not in changes:
             input_len = keys["DATASET.PARAM.lookback"] = own.DATASET.PARAM.input_len
     if own.DATASET.PARAM.output_len == own.TRAIN.CL.PREDICTION_LENGTH:

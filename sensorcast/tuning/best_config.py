@@ -10,11 +10,11 @@ import pandas as pd
 from sensorcast.config.code import as_json
 from sensorcast.config.loading import config_text, load_config, without_defaults
 from sensorcast.config.rules import COUNT, POSITIVE
-from sensorcast.data.task import open_panel
 from sensorcast.errors import UserError
 from sensorcast.families import Space
 from sensorcast.files import OutputFolder
 from sensorcast.runners.hardware import gpu_ids
+from sensorcast.runners.opening import open_panel
 from sensorcast.tuning.space import changes_for
 from sensorcast.tuning.trials import Tuned, search
 

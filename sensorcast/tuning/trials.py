@@ -23,6 +23,7 @@ from sensorcast.families import Space
 from sensorcast.files import read_json, write_json
 from sensorcast.models.choosing import is_chained
 from sensorcast.runners import launch
+from sensorcast.runners.opening import with_own_split
 from sensorcast.runs import Run, is_run, names
 from sensorcast.runs.claiming import locked
 from sensorcast.runs.identity import digest, identity
@@ -77,6 +78,9 @@ class Watcher(BasicTSCallback):
 
 def validation_only(config: Config, panel: Panel) -> Config:
     """`config` for a run in which no value of the test period of `panel` is an input or a target."""
+    split = Task(with_own_split(config, panel), panel, is_chained(config)).split
+    if "val" not in split.held_out:
+        raise UserError("Tuning needs a validation period, and there is none. Give more data, or change the split.")
     changes: dict[str, Any] = {
         "EVAL.SPLITS": ["val"],
         "EVAL.SAVE_RESULTS": False,
@@ -88,7 +92,7 @@ def validation_only(config: Config, panel: Panel) -> Config:
     if overlap not in (False, "inputs"):  # the last validation windows would forecast into the test period
         changes["DATASET.PARAM.overlap"] = "inputs"
     if overlap == "windows" and not config.DATASET.PARAM.split_dates:  # it has edges of its own
-        edges = Task(config, panel, is_chained(config)).split.edges[:2]
+        edges = split.edges[:2]
         changes["DATASET.PARAM.split_dates"] = [str(edge) for edge in panel.clock.wall(panel.times[list(edges)])]
     return config | changes
 
@@ -206,10 +210,6 @@ def search(
         gpus: one CUDA device, or "cpu".
     """
     deadline = time.monotonic() + (time_limit or math.inf)
-    if "val" not in Task(config, panel, is_chained(config)).split.held_out:
-        raise UserError(
-            "Tuning needs a validation period, and this split has none. Give more data, or change the split."
-        )
     searching = _Search(config, panel, declared_space(config) if space is None else space, out, gpus)
     # A misspelt key is refused here, rather than failing in every trial.
     launch.make_ready(launch.make_job(with_changes(searching.config, first_values(searching.space)), gpus, panel))

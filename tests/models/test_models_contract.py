@@ -9,12 +9,12 @@ import torch
 from helpers import curve, scores, tiny_config, tiny_panel, tiny_values
 
 from sensorcast.data.task import Task
-from sensorcast.datasets.stations import Selection, read_stations
 from sensorcast.datasets.stations.synthetic import write_stations
 from sensorcast.models.builtin_settings import BROKEN
 from sensorcast.models.calling import call_model
 from sensorcast.models.choosing import with_model
 from sensorcast.models.registry import registry
+from sensorcast.reading.stations import Selection, read_stations
 from sensorcast.runners import launch
 from sensorcast.runs import Run
 
