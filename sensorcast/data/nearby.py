@@ -3,6 +3,7 @@
 import numpy as np
 
 from sensorcast.data.panel import Panel
+from sensorcast.data.windows import nearest_places
 
 NONE = -1
 MOST_STEPS = 4096  # correlations are measured over this many of the latest training steps
@@ -25,7 +26,7 @@ def nearby_series(panel: Panel, count: int, stop: int) -> np.ndarray:
     table = np.full((len(panel.series), count), NONE, np.int64)
     if panel.graph is not None:
         table = _by_graph(panel.graph, count)
-    for find in (lambda: _by_place(panel.coordinates, count), lambda: _by_correlation(panel, count, stop)):
+    for find in (lambda: nearest_places(panel.coordinates, count), lambda: _by_correlation(panel, count, stop)):
         alone = (table == NONE).all(axis=1)
         if count and alone.any():
             table[alone] = find()[alone]
@@ -50,20 +51,6 @@ def _by_graph(graph: np.ndarray, count: int) -> np.ndarray:
         edges /= edges.max()
     two_edges_away = csr_array(edges) @ edges
     return _closest(edges + HOP_DISCOUNT * two_edges_away, count)
-
-
-def _by_place(coordinates: np.ndarray, count: int) -> np.ndarray:
-    table = np.full((len(coordinates), count), NONE, np.int64)
-    placed = np.flatnonzero(np.isfinite(coordinates[:, :2]).all(axis=1))
-    if len(placed) > 1:
-        from scipy.spatial import KDTree
-
-        north, east = np.radians(coordinates[placed, :2]).T
-        points = np.stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)], axis=1)
-        found = np.append(placed, NONE)[KDTree(points).query(points, count + 1)[1]]
-        itself_last = np.argsort(found == placed[:, None], axis=1, kind="stable")
-        table[placed] = np.take_along_axis(found, itself_last, axis=1)[:, :-1]
-    return table
 
 
 def _by_correlation(panel: Panel, count: int, stop: int) -> np.ndarray:
