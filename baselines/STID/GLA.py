@@ -1,5 +1,15 @@
 """STID on GLA, as in the release."""
 
-from sensorcast.baselines.STID.recipe import large_traffic
+from sensorcast.baselines.STID.recipe import traffic
 
-CFG = large_traffic("GLA")
+CFG = traffic(
+    "GLA",
+    layers=4,
+    embed_dim=32,
+    node_dim=128,
+    time_dim=32,
+    learning_rate=0.002,
+    weight_decay=0.0001,
+    milestones=(1, 30, 60, 80),
+    gamma=0.5,
+)

@@ -2,4 +2,14 @@
 
 from sensorcast.baselines.STID.recipe import traffic
 
-CFG = traffic("PEMS03")
+CFG = traffic(
+    "PEMS03",
+    layers=3,
+    embed_dim=32,
+    node_dim=32,
+    time_dim=32,
+    learning_rate=0.002,
+    weight_decay=0.0001,
+    milestones=(1, 50, 80),
+    gamma=0.5,
+)

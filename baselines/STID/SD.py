@@ -1,6 +1,16 @@
 """STID on SD, as in the release."""
 
-from sensorcast.baselines.STID.recipe import large_traffic
+from sensorcast.baselines.STID.recipe import traffic
 
-CFG = large_traffic("SD", node_dim=64)
+CFG = traffic(
+    "SD",
+    layers=4,
+    embed_dim=32,
+    node_dim=64,
+    time_dim=32,
+    learning_rate=0.002,
+    weight_decay=0.0001,
+    milestones=(1, 30, 60, 80),
+    gamma=0.5,
+)
 CFG.TRAIN.EARLY_STOPPING_PATIENCE = 10

@@ -2,4 +2,14 @@
 
 from sensorcast.baselines.STID.recipe import long_horizon
 
-CFG = long_horizon("Traffic")
+CFG = long_horizon(
+    "Traffic",
+    layers=1,
+    embed_dim=2048,
+    node_dim=32,
+    time_dim=8,
+    learning_rate=0.0005,
+    weight_decay=0.0005,
+    milestones=(1, 3, 5),
+    gamma=0.1,
+)

@@ -39,7 +39,16 @@ PUBLISHED = {
     (name, 12): {"STID (STID paper)": {"MAE": mae, "RMSE": rmse, "MAPE": mape}, "HI (STID paper)": {"MAE": hi}}
     for name, (mae, rmse, mape, hi) in _PAPER.items()
 }
-_PEMS08_PEERS = {"VAR": 22.07, "DCRNN": 15.26, "Graph WaveNet": 14.67, "StemGNN": 15.91}
+_PEMS08_PEERS = {
+    "VAR": 22.07,
+    "DCRNN": 15.26,
+    "STGCN": 15.98,
+    "Graph WaveNet": 14.67,
+    "AGCRN": 15.65,
+    "StemGNN": 15.91,
+    "MTGNN": 15.31,
+    "STNorm": 15.54,
+}
 _PEMS08_LATER = {"HimNet": 13.57, "STAEformer": 13.46, "STD-MAE": 13.44}
 PUBLISHED["PEMS08", 12] |= {f"{model} (STID paper)": {"MAE": mae} for model, mae in _PEMS08_PEERS.items()}
 PUBLISHED["PEMS08", 12] |= {f"{model} (its repository)": {"MAE": mae} for model, mae in _PEMS08_LATER.items()}

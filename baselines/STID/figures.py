@@ -19,8 +19,11 @@ from sensorcast.runs import Run
 from .arch.plus import STIDPlus
 
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
-FEWEST_FOR_TSNE, MOST_FOR_TSNE = 5, 1000  # its time grows faster than the number of points
-MOST_NAMED, WORST_NAMED = 20, 5
+FEWEST_SERIES = 3  # fewer points always look the same
+FEWEST_FOR_TSNE = 5
+MOST_FOR_TSNE = 1000  # its time grows faster than the number of points
+MOST_NAMED = 20
+WORST_NAMED = 5
 HALO = [withStroke(linewidth=3, foreground="white")]  # keeps a name legible over dots
 
 
@@ -49,7 +52,8 @@ def _nodes(run: Run, table: np.ndarray) -> Chart:
     figure, (axes,) = panels(f"Node identities ({method})", height=4.8 if len(shown) > MOST_NAMED else 2.8)
     look: dict[str, Any] = {"s": float(np.clip(9000 / len(shown), 14, 70)), "edgecolors": INK, "linewidths": 0.4}
     axes.scatter(x, y, color="white", **look)  # a series without a score stays blank
-    caption, named = "Each dot is a series. Series that lie close together have similar identities.", range(len(shown))
+    caption = "Each dot is a series. Series that lie close together have similar identities."
+    named = list(range(len(shown)))
     if splits := Scored.splits(run):
         errors = splits[0].by_series[shown]
         dots = axes.scatter(x, y, c=errors, cmap=RAMP, **look)
@@ -62,17 +66,22 @@ def _nodes(run: Run, table: np.ndarray) -> Chart:
         axes.annotate(name, points[place], (0, 6), textcoords="offset points", ha="center", path_effects=HALO)
     axes.set(xticks=[], yticks=[], xmargin=0.08, ymargin=0.12)
     axes.spines[:].set_visible(True)
-    caption += f" These are a random {len(shown):,} of {len(table):,}." * (len(shown) < len(table))
+    if len(shown) < len(table):
+        caption += f" These are a random {len(shown):,} of {len(table):,}."
     return Chart("node_identities", figure, caption)
 
 
 def _times(run: Run, table: np.ndarray) -> Chart:
-    clock, places = run.clock, np.arange(len(table))
+    clock = run.clock
+    places = np.arange(len(table))
     if clock.seconds < DAY:
-        cycle, label = "day", "Hour of the day"
+        cycle = "day"
+        label = "Hour of the day"
         x = (places * clock.sizes[0] / len(table) + clock.first_slot) % clock.sizes[0] * clock.seconds / 3600
     else:
-        cycle, label, x = "year", "Month" if clock.sizes[0] == 12 else "Week of the year", (places + 1).astype(float)
+        cycle = "year"
+        label = "Month" if clock.sizes[0] == 12 else "Week of the year"
+        x = (places + 1).astype(float)
     order = np.argsort(x)
     points, shares = components(table[order], 3)
     figure, (axes,) = panels(f"Time-of-{cycle} identities")
@@ -93,7 +102,7 @@ def _weekdays(run: Run, table: np.ndarray) -> Chart:
     figure, (plane, matrix) = panels("Weekday identities", 2, height=3.3)
     points, shares = components(table, 2)
     for day, (name, point) in enumerate(zip(names, points, strict=True)):
-        plane.plot(*point, "os"[day >= 5], color=VERMILION if day >= 5 else BLUE, markersize=7)
+        plane.plot(*point, "s" if day >= 5 else "o", color=VERMILION if day >= 5 else BLUE, markersize=7)
         plane.annotate(name, point, (6, 3), textcoords="offset points")
     x, y = (f"Component {place + 1} ({share:.0%} of variance)" for place, share in enumerate(shares))
     plane.set(title="Principal components", xlabel=x, ylabel=y, xmargin=0.12, ymargin=0.12)
@@ -117,10 +126,16 @@ def _time_table(model: nn.Module, slots: int) -> torch.Tensor | None:
 
 
 def figures(run: Run) -> list[Block]:
-    model, (slots, days) = run.load_model(), run.clock.sizes
-    identities: list[tuple[str, Any, Any]] = [("node", _nodes, model.node_emb)]
-    identities += [("time", _times, _time_table(model, slots))] * (slots > 1)
-    identities += [("weekday", _weekdays, model.day_in_week_emb)] * (days == 7)
+    """A chart for each identity that the data of `run` lets vary."""
+    model = run.load_model()
+    slots, days = run.clock.sizes
+    identities: list[tuple[str, Any, Any]] = []
+    if len(run.series) >= FEWEST_SERIES:
+        identities.append(("node", _nodes, model.node_emb))
+    if slots > 1:
+        identities.append(("time", _times, _time_table(model, slots)))
+    if days == len(WEEKDAYS):
+        identities.append(("weekday", _weekdays, model.day_in_week_emb))
     blocks: list[Block] = []
     for name, draw, table in identities:
         if not isinstance(table, torch.Tensor):

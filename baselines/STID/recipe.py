@@ -1,5 +1,6 @@
-"""The release's two families of configs, and STID+. A data set's file says only what differs."""
+"""What the shipped configs share: a data set's protocol, and the release's two families of settings."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from sensorcast.config import nested
@@ -11,9 +12,15 @@ from sensorcast.runners import SimpleTimeSeriesForecastingRunner
 
 from .arch import STID, STIDPlus
 
+CLIPPING_NORM = 5.0
+
 
 def protocol(name: str) -> dict[str, Any]:
-    """A data set's usual windows, split, scaling and scores, as the release has them."""
+    """A data set's usual windows, split, scaling and scores, as the release has them.
+
+    Args:
+        name: A data set in the catalogue, such as "PEMS08".
+    """
     usual = get_regular_settings(name)
     short = usual["RESCALE"]
     scores = {"MAPE": masked_mape, "RMSE": masked_rmse} if short else {"MSE": masked_mse}
@@ -40,28 +47,47 @@ def protocol(name: str) -> dict[str, Any]:
     }
 
 
-def _stid(param: dict[str, Any], rate: float, decay: float, milestones: list[int], gamma: float) -> dict[str, Any]:
+def traffic_model(
+    *,
+    layers: int = 3,
+    embed_dim: int = 32,
+    node_dim: int = 32,
+    time_dim: int = 32,
+    learning_rate: float = 0.002,
+    weight_decay: float = 0.0001,
+    milestones: Sequence[int] = (1, 50, 80),
+    gamma: float = 0.5,
+    input_dim: int = 3,
+) -> dict[str, Any]:
+    """The keys of STID and its optimiser. The defaults are the release's for PEMS08.
+
+    Args:
+        layers: How many residual blocks there are.
+        embed_dim, node_dim, time_dim: The widths of the embedded history, the node identity and each time identity.
+        learning_rate, weight_decay: Adam's.
+        milestones, gamma: After each of these epochs, the learning rate is multiplied by `gamma`.
+        input_dim: How many channels are embedded: the value, then the time of day, then the weekday.
+    """
+    widths = {"embed_dim": embed_dim, "node_dim": node_dim, "temp_dim_tid": time_dim, "temp_dim_diw": time_dim}
+    identities = {"if_node": True, "if_T_i_D": True, "if_D_i_W": True}
     return {
         "MODEL.NAME": "STID",
         "MODEL.ARCH": STID,
-        "MODEL.PARAM": {"if_node": True, "if_T_i_D": True, "if_D_i_W": True, **param},
+        "MODEL.PARAM": {**identities, "input_dim": input_dim, "num_layer": layers, **widths},
         "MODEL.FORWARD_FEATURES": [0, 1, 2],
         "TRAIN.OPTIM.TYPE": "Adam",
-        "TRAIN.OPTIM.PARAM": {"lr": rate, "weight_decay": decay},
+        "TRAIN.OPTIM.PARAM": {"lr": learning_rate, "weight_decay": weight_decay},
         "TRAIN.LR_SCHEDULER.TYPE": "MultiStepLR",
-        "TRAIN.LR_SCHEDULER.PARAM": {"milestones": milestones, "gamma": gamma},
-        "TRAIN.CLIP_GRAD_PARAM.max_norm": 5.0,
+        "TRAIN.LR_SCHEDULER.PARAM": {"milestones": list(milestones), "gamma": gamma},
+        "TRAIN.CLIP_GRAD_PARAM.max_norm": CLIPPING_NORM,
     }
 
 
-def traffic_model(layers: int = 3, node_dim: int = 32, milestones: tuple[int, ...] = (1, 50, 80)) -> dict[str, Any]:
-    widths = {"embed_dim": 32, "node_dim": node_dim, "temp_dim_tid": 32, "temp_dim_diw": 32}
-    return _stid({"input_dim": 3, "num_layer": layers, **widths}, 0.002, 1e-4, list(milestones), 0.5)
-
-
-def long_model(node_dim: int = 32, gamma: float = 0.1) -> dict[str, Any]:
-    widths = {"embed_dim": 2048, "node_dim": node_dim, "temp_dim_tid": 8, "temp_dim_diw": 8}
-    return _stid({"input_dim": 1, "num_layer": 1, **widths}, 0.0005, 5e-4, [1, 3, 5], gamma)
+def long_model(**changes: Any) -> dict[str, Any]:
+    """As `traffic_model`, with the release's defaults for long horizons."""
+    model = {"input_dim": 1, "layers": 1, "embed_dim": 2048, "time_dim": 8}
+    optimiser = {"learning_rate": 0.0005, "weight_decay": 0.0005, "milestones": (1, 3, 5), "gamma": 0.1}
+    return traffic_model(**(model | optimiser | changes))
 
 
 def plus_model(seconds: int, input_len: int, output_len: int) -> dict[str, Any]:
@@ -95,24 +121,22 @@ def plus(name: str) -> Any:
 
 
 def _release(name: str, model: dict[str, Any]) -> Any:
-    flat, entry = protocol(name) | model, CATALOGUE[name]
-    lengths = {key: flat[f"DATASET.PARAM.{key}"] for key in ("input_len", "output_len")}
+    flat = protocol(name) | model
     flat["MODEL.PARAM"] |= {
-        "num_nodes": entry.series,
-        **lengths,
-        "time_of_day_size": entry.slots,
+        "num_nodes": CATALOGUE[name].series,
+        "input_len": flat["DATASET.PARAM.input_len"],
+        "output_len": flat["DATASET.PARAM.output_len"],
+        "time_of_day_size": CATALOGUE[name].slots,
         "day_of_week_size": 7,
     }
     return nested({"DESCRIPTION": f"STID on {name}", **flat})
 
 
-def traffic(name: str, **model: Any) -> Any:
-    return _release(name, traffic_model(**model))
+def traffic(name: str, **settings: Any) -> Any:
+    """The whole config of STID on the data set `name`. `settings` are the arguments of `traffic_model`."""
+    return _release(name, traffic_model(**settings))
 
 
-def large_traffic(name: str, node_dim: int = 128) -> Any:
-    return traffic(name, layers=4, node_dim=node_dim, milestones=(1, 30, 60, 80))
-
-
-def long_horizon(name: str, **model: Any) -> Any:
-    return _release(name, long_model(**model))
+def long_horizon(name: str, **settings: Any) -> Any:
+    """As `traffic`, with the release's defaults for long horizons."""
+    return _release(name, long_model(**settings))

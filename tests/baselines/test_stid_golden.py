@@ -60,3 +60,17 @@ def test_forecasts_and_gradients_are_the_release_ones(case, kernel):
     assert forecast.flatten().tolist() == pytest.approx(golden["forecast"], abs=2e-5)
     gradients = {name: digest(parameter.grad) for name, parameter in model.named_parameters()}
     assert gradients == pytest.approx(golden["gradients"], abs=2e-5)
+
+
+def test_further_channels_follow_the_calendar():
+    """With the calendar given again as the further channels, their weights can take over from its own."""
+    usual = STID(SETTINGS | {"kernel": "twin"}).eval()
+    wider = STID(SETTINGS | {"input_dim": 5, "known_channels": 1, "past_channels": 1}).eval()
+    weights = usual.state_dict()
+    by_channel = weights["time_series_emb_layer.weight"].view(5, 4, 3)
+    moved = torch.cat([by_channel[..., :1], torch.zeros(5, 4, 2), by_channel[..., 1:]], dim=2)
+    wider.load_state_dict(weights | {"time_series_emb_layer.weight": moved.view(5, 20, 1, 1)})
+    inputs, calendar = window()
+    known, past = calendar[:, :, None].expand(-1, -1, 3, -1).chunk(2, dim=3)
+    with_horizon = torch.cat([known, known[:, :2]], dim=1)
+    torch.testing.assert_close(wider(inputs, calendar, with_horizon, past), usual(inputs, calendar))

@@ -80,7 +80,7 @@ def stations(tmp_path_factory):
     ("kind", "expected"),
     [
         ("stid", USUAL | IDENTITIES | {"learning"}),
-        ("stid_plus", USUAL - {"worst"} | IDENTITIES | CHANCES),
+        ("stid_plus", (USUAL | IDENTITIES | CHANCES) - {"worst", "node_identities"}),
         ("stations", USUAL | CHANCES | {"station_map", "past_periods"}),
     ],
 )

@@ -22,6 +22,8 @@ from sensorcast.models.settings import read_settings
 from .encoder import Encoder, Pointwise
 from .folded import folded_stid
 
+USUAL_CHANNELS = 3  # the value, the time of day and the weekday
+
 
 @dataclass(frozen=True)
 class STIDSettings:
@@ -39,6 +41,8 @@ class STIDSettings:
     temp_dim_diw: int = 32
     time_of_day_size: int = 288
     day_of_week_size: int = 7
+    known_channels: int = 0  # how many further channels the data has, of each role
+    past_channels: int = 0
     dropout: float = 0.15
     kernel: str = "auto"  # "twin" forces the plain form
 
@@ -65,14 +69,22 @@ class STID(nn.Module):
             "output_len": shape.output_len,
             "time_of_day_size": shape.slots,
             "day_of_week_size": shape.days,
+            "known_channels": len(shape.known),
+            "past_channels": len(shape.past),
         }
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         """`config` holds the fields of `STIDSettings`."""
         super().__init__()
         self.settings = s = read_settings(STIDSettings, config)
-        if s.input_dim > 3:
-            raise UserError("MODEL.PARAM.input_dim is at most 3: value, time of day and day of week.")
+        channels = USUAL_CHANNELS + s.known_channels + s.past_channels
+        if s.input_dim > channels:
+            raise UserError(
+                f"MODEL.PARAM.input_dim is at most {channels}: value, time of day, day of week, and any further "
+                "channels that MODEL.FORWARD_FEATURES names."
+            )
+        further = {"known": s.known_channels, "past": s.past_channels}
+        self.unused_fields = [name for name, count in further.items() if not count or s.input_dim <= USUAL_CHANNELS]
         self.node_emb = identity(s.num_nodes, s.node_dim) if s.if_node else None
         self.time_in_day_emb = identity(s.time_of_day_size, s.temp_dim_tid) if s.if_T_i_D else None
         self.day_in_week_emb = identity(s.day_of_week_size, s.temp_dim_diw) if s.if_D_i_W else None
@@ -94,23 +106,29 @@ class STID(nn.Module):
             found.append(look_up(self.day_in_week_emb, day_of_week)[:, None])
         return found
 
-    def forward(self, inputs: Tensor, inputs_timestamps: Tensor) -> Tensor:
+    def forward(
+        self, inputs: Tensor, inputs_timestamps: Tensor, known: Tensor | None = None, past: Tensor | None = None
+    ) -> Tensor:
         """A (batch, F, N) forecast.
 
         Args:
             inputs: (batch, P, N) values.
             inputs_timestamps: (batch, P, 2) fractions of the day and of the week.
+            known, past: (batch, P or more, N, channel) further channels, for an `input_dim` above 3.
         """
-        batch, _, series = inputs.shape
-        calendar = inputs_timestamps[..., : self.settings.input_dim - 1].to(inputs.dtype)
+        batch, steps, series = inputs.shape
+        channels = self.settings.input_dim
+        calendar = inputs_timestamps[..., : channels - 1].to(inputs.dtype)
         identities = self.identities(inputs_timestamps)
-        layers = self.time_series_emb_layer, self.encoder, self.regression_layer
-        if (forecast := folded_stid(inputs, calendar, identities, *layers)) is not None:
-            return forecast  # the same function, sooner
+        if channels <= USUAL_CHANNELS:
+            layers = self.time_series_emb_layer, self.encoder, self.regression_layer
+            if (forecast := folded_stid(inputs, calendar, identities, *layers)) is not None:
+                return forecast  # the same function, sooner
 
-        # X is (batch, N, P x channels): each step's value, followed by its calendar.
-        x = torch.cat([inputs.transpose(1, 2)[..., None], calendar[:, None].expand(-1, series, -1, -1)], dim=3)
-        h = self.time_series_emb_layer(x.flatten(2))  # equation 1
+        further = [field[:, :steps] for field in (known, past) if field is not None]
+        x = torch.cat([inputs[..., None], calendar[:, :, None].expand(-1, -1, series, -1), *further], dim=3)
+        x = x[..., :channels].transpose(1, 2).flatten(2)  # (batch, N, P x channels), step by step
+        h = self.time_series_emb_layer(x)  # equation 1
         z = torch.cat([h, *(one.to(h.dtype).expand(batch, series, -1) for one in identities)], dim=2)  # equation 2
         z = self.encoder(z)  # equation 3, once for each layer
         return self.regression_layer(z).transpose(1, 2)  # equation 4
