@@ -25,6 +25,10 @@ MAX_SERIES = 20_000  # a dense graph of so many takes 1.6 GB
 MATRIX_SUFFIXES = (".npy", ".pkl", ".pickle")
 LATITUDES = ("latitude", "lat")
 LONGITUDES = ("longitude", "lon", "lng", "long")
+STARTS = ("from", "source", "origin")
+ENDS = ("to", "target", "destination")
+COLUMN_NAMES = {"from", "source", *LATITUDES}  # that mark the header among titles
+TITLE_ROWS = 10
 DISTANCE_WORDS = ("dist", "cost", "length", "km", "mile", "metre", "meter")
 WEIGHT_WORDS = ("weight", "similarity", "strength")
 FORMS = "a square matrix, the columns from, to and perhaps distance or weight, or the columns series, lat and lon"
@@ -69,17 +73,26 @@ def read_graph(source: str | Path | pd.DataFrame | np.ndarray, names: Sequence[s
 
 
 def load_graph_sheet(path: Path, names: Sequence[str]) -> Sheet:
-    """The table at `path`, with or without a header. Only the series' `names` can tell its first row from data."""
+    """The table at `path`, with or without a header. Only the series' `names` can tell a header from data."""
     sheet = whole_rows(load_sheet(path, header=False))
-    if sheet.delimiter is None or sheet.rows < 2:
+    if sheet.delimiter is None:
         return sheet  # its format keeps the names apart
-    first_row = sheet.take(slice(1))
-    top = [first_row.text(column)[1][0] for column in range(len(sheet.names))]
-    places = _lookup(top, names)
-    has_titles = any(kind(cell) == TEXT and place < 0 for cell, place in zip(top, places, strict=True))
-    lists_series = set(range(len(names))) <= set(places) or top[-len(names) :] == list(map(str, range(len(names))))
-    heads_matrix = lists_series and sheet.rows - 1 in (len(top), len(top) - 1) and sheet.rows > len(names)
-    return replace(sheet.take(slice(1, None)), names=top) if has_titles or heads_matrix else sheet
+    head = sheet.take(slice(TITLE_ROWS))
+    columns = [[cells[code] for code in codes] for codes, cells in map(head.text, range(len(sheet.names)))]
+    rows = [list(row) for row in zip(*columns, strict=True)]
+    header = next((at for at, row in enumerate(rows) if set(map(name_key, row)) & COLUMN_NAMES), None)
+    if header is None and sheet.rows > 1 and _is_header(rows[0], sheet.rows - 1, names):
+        header = 0
+    return sheet if header is None else replace(sheet.take(slice(header + 1, None)), names=rows[header])
+
+
+def _is_header(row: list[str], rows_below: int, names: Sequence[str]) -> bool:
+    places = _lookup(row, names)
+    has_words = any(kind(cell) == TEXT and place < 0 for cell, place in zip(row, places, strict=True))
+    numbered = row[-len(names) :] == [str(number) for number in range(len(names))]
+    lists_series = numbered or set(range(len(names))) <= set(places)
+    heads_matrix = lists_series and rows_below >= len(names) and len(row) in (rows_below, rows_below + 1)
+    return has_words or heads_matrix
 
 
 def read_matrix(path: Path, names: Sequence[str] | None = None) -> np.ndarray:
@@ -108,15 +121,16 @@ def read_matrix(path: Path, names: Sequence[str] | None = None) -> np.ndarray:
 
 def read_edges(sheet: Sheet, names: Sequence[str], every_edge: bool) -> Edges:
     """The edges in `sheet` among the series `names`. Unless `every_edge` must be, those to other series drop out."""
-    start = _places(sheet, 0, names)
-    end = _places(sheet, 1, names)
+    start_column, end_column, number_column = _edge_columns(sheet)
+    start = _places(sheet, start_column, names)
+    end = _places(sheet, end_column, names)
     known = (start >= 0) & (end >= 0)
     if not known.any() or (every_edge and not known.all()):
         raise UserError(
             f"{sheet.place(int(known.argmin()))} names a sensor that is not among the series ({listing(list(names))}). "
             "Give each edge the names of two of them."
         )
-    number = sheet.numbers(2) if len(sheet.names) > 2 else None
+    number = None if number_column is None else sheet.numbers(number_column)
     if number is not None and not np.all(number >= 0):
         raise UserError(f"{sheet.place(int(np.argmin(number >= 0)))}: an edge needs a number from 0 up. Correct it.")
     return Edges(start[known], end[known], None if number is None else number[known])
@@ -169,18 +183,31 @@ def _require_all(places: np.ndarray, names: Sequence[str], label: str) -> np.nda
 
 
 def _from_sheet(sheet: Sheet, names: Sequence[str]) -> np.ndarray:
-    def column(spellings: Sequence[str]) -> int | None:
-        return next((at for at, key in enumerate(sheet.keys) if key in spellings), None)
-
     if (matrix := _matrix_in(sheet, names)) is not None:
         return matrix
     for spellings, on_earth in (((LATITUDES, LONGITUDES), True), ((("x",), ("y",)), False)):
-        axes = [at for at in map(column, spellings) if at is not None]
+        axes = [at for one in spellings if (at := _column(sheet, one)) is not None]
         if len(axes) == len(spellings):
             return _from_coordinates(sheet, names, axes, on_earth)
-    if len(sheet.names) in (2, 3):
-        return _from_edges(sheet, names)
-    raise UserError(f"{sheet.labels[0]} is not a graph of the {len(names)} series. Give {FORMS}.")
+    return _from_edges(sheet, names)
+
+
+def _column(sheet: Sheet, spellings: Sequence[str]) -> int | None:
+    return next((at for at, key in enumerate(sheet.keys) if key in spellings), None)
+
+
+def _edge_columns(sheet: Sheet) -> tuple[int, int, int | None]:
+    """The columns of the edges' two ends and of their numbers: by name, or else the first three."""
+    filled = [at for at in range(len(sheet.names)) if any(sheet.text(at)[1])]
+    start = _column(sheet, STARTS)
+    end = _column(sheet, ENDS)
+    if start is None or end is None:
+        if len(filled) not in (2, 3):
+            raise UserError(f"{sheet.labels[0]} is not a graph of the table's series. Give {FORMS}.")
+        start, end = filled[:2]
+    others = [at for at in filled if at not in (start, end)]
+    named = [at for at in others if any(word in sheet.keys[at] for word in (*WEIGHT_WORDS, *DISTANCE_WORDS))]
+    return start, end, next(iter(named or others), None)
 
 
 def _matrix_in(sheet: Sheet, names: Sequence[str]) -> np.ndarray | None:
@@ -213,12 +240,13 @@ def _from_edges(sheet: Sheet, names: Sequence[str]) -> np.ndarray:
     both_ways = not any((end, start) in pairs for start, end in pairs)  # a list with directions gives some pair twice
     if edges.number is None:
         return edges.matrix(len(names), 1.0, both_ways)
-    meaning = (Path(label).name if sheet.names[2] == "2" else sheet.names[2]).lower()
+    heading = sheet.keys[_edge_columns(sheet)[2] or 0]
+    meaning = Path(label).name.lower() if heading.isdecimal() else heading  # with no header, the file's name may say
     if any(word in meaning for word in WEIGHT_WORDS):
         return edges.matrix(len(names), edges.number, both_ways=False)
     if not any(word in meaning for word in DISTANCE_WORDS):
         raise UserError(
-            f"The third column of {label} may hold distances or weights. "
+            f"The numbers in {label} may be distances or weights. "
             "Give it the header from,to,distance or from,to,weight."
         )
     weights = gaussian_weights(edges.number)

@@ -68,6 +68,7 @@ FILES = {
     "72000012345.csv": (ISD, "72000012345"),
     "order.csv.gz": (gzip.compress(ISD.encode()), "72000012345"),
     "asos.txt": (ASOS, "XYZ"),
+    "retyped.csv": (ASOS.replace("XYZ", " XYZ ", 1).replace("XYZ,2024-03-01 06:53", "xyz,2024-03-01 06:53"), "XYZ"),
     "metric.tsv": (METRIC_ASOS, "XYZ"),
     "local.csv": (LOCAL_ASOS, "XYZ"),
     "72000.csv.gz": (gzip.compress(METEOSTAT.encode()), "72000"),
@@ -167,6 +168,12 @@ def test_a_table_that_only_shares_some_names_is_an_ordinary_one(save, header):
     assert find_stations(pd.read_csv(io.StringIO(text))) is None
 
 
+def test_files_that_are_read_whole_have_a_limit(save, monkeypatch):
+    monkeypatch.setattr("sensorcast.reading.stations.source.MAX_SHARED_ROWS", 5)
+    with pytest.raises(UserError, match="limit of 5 rows"):
+        find_stations([save(ASOS, "a.csv"), save(ASOS, "b.csv")])
+
+
 def test_a_wrong_cell_is_named(save):
     with pytest.raises(UserError, match=r"data\.csv, line 4: TMP is '-005O,5', which is not tenths"):
         read_stations(save(ISD.replace("-0050,5", "-005O,5")))
@@ -222,6 +229,8 @@ def test_stations_that_cannot_be_told_are_refused_with_a_mend(save):
     for content, name in [(ASOS, "asos.csv"), (METEOSTAT, "10637.csv")]:
         with pytest.raises(UserError, match=r"Cannot tell which .* Put NOAA's isd-history\.csv beside"):
             find_stations([save(content, name)], known=known)
+    renamed = save(ASOS.replace("XYZ", "Manaus"))
+    assert find_stations([renamed], known=run_of(Manaus=(0, 0, 0), Belem=(9, 9, 0))).schema.sites == ("Manaus",)
     assert find_stations([save(METEOSTAT, "today.csv")], known=known).schema.sites == ("720000-12345",)
 
 

@@ -47,6 +47,7 @@ def test_a_bare_matrix_is_in_the_order_of_the_series(read, tmp_path):
     [
         ("from,to,weight\nnorth,007,3\nnorth,south,1\n007,South,2\nwest,north,9\n", WEIGHTS),
         ("from,to\nnorth,007\nSouth,007\n", CHAIN),
+        ("Roads,,,,\n,,,,\nnote,weight,to,from,\na,3,007,north,\nb,1,South,north,\nc,2,South,007,\n", WEIGHTS),
         ("north,007\nSouth,007\n", CHAIN),
         ("from,to\nnorth,007\n007,north\n007,South\n", [[0, 1, 0], [1, 0, 1], [0, 0, 0]]),
         ("from,to,km\nnorth,007,10\n007,South,11\n", np.multiply(CHAIN, 0.1)),
@@ -86,7 +87,7 @@ def test_a_quarter_of_the_equator():
         ("id,lat,lon\nnorth,1,1\n007,2,2\n", "does not name 'South' once"),
         ("id,lat,lon\nnorth,1,1\n007,2,2\nSouth,100,2\n", "line 4: the coordinates"),
         ("0,-3,1\n0,0,2\n0,0,0\n", "negative"),
-        ("0,3,1,1\n0,0,2,1\n0,0,0,1\n0,0,0,1\n", "not a graph of the 3 series"),
+        ("0,3,1,1\n0,0,2,1\n0,0,0,1\n0,0,0,1\n", "not a graph of the table's series"),
     ],
 )
 def test_a_wrong_graph_is_explained(read, text, message):

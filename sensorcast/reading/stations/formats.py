@@ -14,6 +14,7 @@ from sensorcast.reading.finding import DataFile
 from sensorcast.reading.formats import parquet_names, read_parquet
 from sensorcast.reading.header import NoTableError
 from sensorcast.reading.known_formats import read_plain, read_plain_integers, whole_rows, without_options
+from sensorcast.reading.names import name_key
 from sensorcast.reading.options import ReadOptions
 from sensorcast.reading.sheet import Sheet, from_frame
 from sensorcast.reading.stations.asos import ASOS
@@ -194,7 +195,7 @@ def _by_station(columns: Columns, form: StationFormat, otherwise: str) -> dict[s
     timed = ~np.isnat(reports.times)
     all_timed = timed.all()
     found = {}
-    for station, rows in _rows_by_station(columns, otherwise).items():
+    for station, rows in _rows_by_station(columns, form, otherwise).items():
         if not all_timed:
             rows = rows[timed[rows]]
         if len(rows):
@@ -206,12 +207,17 @@ def _by_station(columns: Columns, form: StationFormat, otherwise: str) -> dict[s
     return found
 
 
-def _rows_by_station(columns: Columns, otherwise: str) -> dict[str, np.ndarray]:
+def _rows_by_station(columns: Columns, form: StationFormat, otherwise: str) -> dict[str, np.ndarray]:
     if STATION not in columns:
         return {otherwise: np.arange(columns.sheet.rows)}
-    codes, ids = columns.cells(STATION)
-    groups = pd.Series(codes).groupby(codes).indices
-    members = {ids[int(code)]: np.asarray(rows) for code, rows in groups.items()}
+    codes, cells = columns.cells(STATION)
+    if form is not WEATHER_5K:  # agencies' ids are in capitals
+        cells = [name_key(cell).upper() for cell in cells]
+    ids, places = np.unique(cells, return_inverse=True)  # cells that differed only in spaces are one station
+    stations = places[codes]
+    order = np.argsort(stations, kind="stable")
+    groups = np.split(order, np.cumsum(np.bincount(stations, minlength=len(ids)))[:-1])
+    members = {station: rows for station, rows in zip(ids.tolist(), groups, strict=True) if len(rows)}
     if "" in members:
         raise UserError(f"{columns.sheet.place(members[''][0])}: the station is blank. Correct or remove that row.")
     return members

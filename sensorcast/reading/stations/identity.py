@@ -12,7 +12,7 @@ from sensorcast.errors import UserError
 from sensorcast.reading.delimited import read_delimited
 from sensorcast.reading.finding import DataFile
 from sensorcast.reading.graph import kilometres_between
-from sensorcast.reading.names import listing
+from sensorcast.reading.names import listing, respell
 from sensorcast.reading.stations.files import read_whole
 from sensorcast.reading.stations.record import Record, merged
 
@@ -131,7 +131,8 @@ class Matcher:
             nameless: those whose id is only the name of a file.
             published: those in an agency's format, whose ids the user did not choose.
         """
-        matches = {station: station for station in records if station in self.sites}
+        spelt = zip(records, respell(list(records), self.known.ids), strict=True)
+        matches = {station: name for station, name in spelt if name in self.sites}
         for station, record in records.items():
             if station not in matches and (match := self._by_id(station, record)):
                 matches[station] = match

@@ -19,8 +19,9 @@ MAGNUS_CELSIUS = 243.04
 def dew_point(celsius: np.ndarray, humidity: np.ndarray) -> np.ndarray:
     """The dew point in °C, from the temperature in `celsius` and the relative `humidity` in percent."""
     saturation = np.where((humidity > 0) & (humidity <= 100), humidity / 100, np.nan)
-    exponent = np.log(saturation) + MAGNUS_SLOPE * celsius / (MAGNUS_CELSIUS + celsius)
-    return MAGNUS_CELSIUS * exponent / (MAGNUS_SLOPE - exponent)
+    with np.errstate(all="ignore"):  # an impossible temperature is reported with the others that are out of range
+        exponent = np.log(saturation) + MAGNUS_SLOPE * celsius / (MAGNUS_CELSIUS + celsius)
+        return MAGNUS_CELSIUS * exponent / (MAGNUS_SLOPE - exponent)
 
 
 def _reports(columns: Columns) -> Reports:

@@ -1,7 +1,7 @@
 """Reading weather stations into memory."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -60,13 +60,7 @@ def _find(
 def _from_files(name: str, source: StationSource, selection: Selection, known: KnownStations | None) -> Panel:
     ids = selection.choose(source.ids, source.places)
     listed = source.listed(name, ids)
-
-    def read(station: str) -> Record:
-        record = source.record(station)
-        require_room(len(ids), record.years)
-        return record
-
-    records = dict(zip(ids, each_station(read, ids, f"Reading {name}"), strict=True))
+    records = _records(source.record, ids, name)
     if known is None:
         return _panel(listed, records)
     for station, place in zip(ids, listed.coordinates, strict=True):
@@ -82,13 +76,22 @@ def _from_frame(frame: pd.DataFrame, selection: Selection, known: KnownStations 
         return None
     form, reports, numbered = found
     ids = selection.choose(list(reports), {station: np.array(part.place) for station, part in reports.items()})
-    records = {station: assemble(station, [reports[station]]) for station in ids}
+    records = _records(lambda station: assemble(station, [reports[station]]), ids, "stations")
     if known is None:
         panel = _panel(Listed.nowhere("stations", len(records)), records)
         return replace(panel, schema=replace(panel.schema, whole_number_ids=numbered))
     published = set() if form is WEATHER_5K else set(ids)
     records = Matcher(known, None).renamed(records, {NAMELESS} & set(ids), published)
     return _panel(Listed.nowhere("stations", len(records)), records)
+
+
+def _records(read: Callable[[str], Record], ids: list[str], name: str) -> dict[str, Record]:
+    def read_if_there_is_room(station: str) -> Record:
+        record = read(station)
+        require_room(len(ids), record.years)
+        return record
+
+    return dict(zip(ids, each_station(read_if_there_is_room, ids, f"Reading {name}"), strict=True))
 
 
 def _panel(listed: Listed, records: dict[str, Record]) -> Panel:

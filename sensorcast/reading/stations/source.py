@@ -25,6 +25,7 @@ from sensorcast.reading.stations.weather5k import WEATHER_5K
 
 log = logging.getLogger("sensorcast")
 
+MAX_SHARED_ROWS = 50_000_000
 SYNTHETIC_MARK = "SYNTHETIC.txt"
 DESCRIPTIONS = (weather5k.PLACES_FILE, weather5k.THRESHOLDS_FILE, NOAA_LIST, f"{NOAA_LIST}.gz", SYNTHETIC_MARK)
 
@@ -105,7 +106,19 @@ class StationSource:
     def _shared_reports(self) -> dict[str, list[tuple[FormatFile, Reports]]]:
         """What the files with a column of stations hold. They must be read even to list their stations."""
         files = {one.file.label: one for one in self.shared_files}
-        contents = each_station(lambda path: files[path].read(), list(files), "Reading") if files else []
+        row_counts: list[int] = []
+
+        def read(label: str) -> dict[str, Reports]:
+            content = files[label].read()
+            row_counts.append(sum(len(reports.times) for reports in content.values()))
+            if sum(row_counts) > MAX_SHARED_ROWS:
+                raise UserError(
+                    f"Files with a column of stations are read whole, and these pass the limit of {MAX_SHARED_ROWS:,} "
+                    "rows. Give fewer, or save each station as <id>.csv in WEATHER-5K's layout."
+                )
+            return content
+
+        contents = each_station(read, list(files), "Reading") if files else []
         found: dict[str, list[tuple[FormatFile, Reports]]] = {}
         for one, content in zip(files.values(), contents, strict=True):
             for station, reports in content.items():
