@@ -65,8 +65,10 @@ def gated_scan(
         return _kernels().Scan(keep_size, floor, reverse, last or x.shape[1], delay)(x, weight, bias, A, D)
     dim, states = A.shape
     if keep_size:
-        size = (torch.linalg.vector_norm(x, dim=-1, keepdim=True).square() / dim + SIZE_FLOOR).sqrt()
-        projected = linear(x / size, weight, bias)
+        if torch.is_autocast_enabled("cpu"):  # the projection will round it anyway, and half the bytes are faster
+            x = x.to(torch.get_autocast_dtype("cpu"))
+        size = ((x * x).sum(-1, keepdim=True) / dim + SIZE_FLOOR).sqrt()
+        projected = linear(x * size.reciprocal(), weight, bias)
     else:
         projected = linear(layer_norm(x, (dim,), eps=LAYER_NORM_FLOOR), weight, bias)
     u, delta, B, z, C = projected.split([dim, dim, states, dim, states], dim=-1)
