@@ -100,8 +100,7 @@ def fit(
             parts = _fit_parts(source, own, partner, shape, gpus)
             parts[names.FITTED]["tuned"] = None if tune is None else tuned
             own.run.write(parts, remove=[] if partner else [names.PARTNER])
-        archs = [one.MODEL.ARCH for one in (config, *([second.config] if second else []))]
-        forecaster = Forecaster(Run.load(folder), next((arch for arch in archs if not is_ours(as_json(arch))), None))
+        forecaster = Forecaster(Run.load(folder), _own_code(own) or (partner and _own_code(partner)))
     if partner:
         log.info(
             "%s has %.0f%% of the weight in the blend.", partner.run.facts["name"], 100 * forecaster.partner_weight
@@ -111,6 +110,14 @@ def fit(
     else:
         log.warning("The data is too short to hold any out, so the forecast has no score. Treat it with care.")
     return forecaster
+
+
+def _own_code(fitted: Fitted) -> Any:
+    """What loading the model needs of the user's code: their class, or their config if their runner takes part."""
+    config = fitted.task.config
+    if fitted.run.facts.get("forecasting_hooks"):
+        return config
+    return None if is_ours(as_json(config.MODEL.ARCH)) else config.MODEL.ARCH
 
 
 def _tuned(task: Task, seconds: float, folder: Path | None, gpus: str | None) -> dict[str, Any]:

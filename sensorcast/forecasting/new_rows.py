@@ -11,12 +11,12 @@ import numpy as np
 from sensorcast.data.joining import places_of
 from sensorcast.data.panel import Panel
 from sensorcast.errors import UserError
+from sensorcast.forecasting.any_data import read_any
 from sensorcast.forecasting.situation import Sources
 from sensorcast.forecasting.times import as_time, in_words, require_on_grid, step_after
 from sensorcast.reading.expected import Expected
 from sensorcast.reading.names import listing
 from sensorcast.reading.options import read_options
-from sensorcast.reading.panels import read_panel
 from sensorcast.runs import Run, names
 
 log = logging.getLogger("sensorcast")
@@ -35,9 +35,7 @@ class NewRows:
         """`data` as a panel. `wanted` are fields of `Expected`."""
         if isinstance(data, Panel):
             return data
-        data = data[0] if isinstance(data, list | tuple) and len(data) == 1 else data
-        data = Path(data).expanduser() if isinstance(data, str | Path) else data
-        read = read_panel(data, read_options(reading), expected=replace(self.expected, **wanted))
+        read = read_any(data, read_options(reading), expected=replace(self.expected, **wanted))
         self.files = [*dict.fromkeys([*self.files, *read.files])]
         for note in read.notes:
             log.info("%s", note)

@@ -10,9 +10,9 @@ import numpy as np
 from sensorcast.data.panel import Panel, make_panel
 from sensorcast.datasets.opening import Selection
 from sensorcast.errors import UserError
+from sensorcast.forecasting.any_data import as_path, read_any
 from sensorcast.forecasting.times import as_time, parsed_time
 from sensorcast.reading.options import NO_OPTIONS, ReadOptions, read_options
-from sensorcast.reading.panels import read_panel
 from sensorcast.reading.stations import long_frame
 from sensorcast.reading.writing import as_table
 from sensorcast.runs import names
@@ -32,16 +32,15 @@ def read_training_data(
     data: Any, reading: Mapping[str, Any], settings: Mapping[str, Any], until: Any = None
 ) -> TrainingData:
     """Read `fit`'s `data`, which may be a panel already. The other arguments are `fit`'s too."""
-    if isinstance(data, list | tuple) and len(data) == 1:
-        data = data[0]
-    path = Path(data).expanduser().absolute() if isinstance(data, str | Path) else None
+    path = as_path(data)
+    path = path and path.absolute()
     if isinstance(data, Panel):
         panel, notes, options, files = data, [], NO_OPTIONS, []
     else:
         name = (path and path.name.partition(".")[0]) or "data"
         selection = Selection(*(settings.get(f"DATASET.PARAM.{key}") for key in ("stations", "count", "box")))
         stop = None if until is None else parsed_time(until, "until")
-        read = read_panel(path or data, read_options(reading), name, selection=selection, until=stop)
+        read = read_any(path or data, read_options(reading), name, selection=selection, until=stop)
         panel, notes, options, files = read.panel, read.notes, read.options, read.files
     if until is not None:
         panel = rows_before(panel, as_time(until, panel.clock, "until"))

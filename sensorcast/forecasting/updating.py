@@ -54,7 +54,7 @@ def update(
         reading: How to read `data`, where it is saved otherwise than the run's own data was.
     """
     own_config = None if config is None else load_config(config)
-    model = model or (own_config and own_config.MODEL.ARCH)
+    model = own_config or model
     if isinstance(run, Forecaster):
         updated = copy.deepcopy(run.run)
         updated.write(_new_parts(run, data, reading, own_config, gpus))
@@ -108,6 +108,8 @@ def _require_near(history: Panel, recent: Panel) -> None:
 
 def _stored_config(forecaster: Forecaster) -> Config:
     """The run's config, unless training by it would run code on the folder's word."""
+    if isinstance(forecaster.member.arch, Config):
+        return forecaster.member.arch
     config = forecaster.run.config
     named = [*(config[key] for key in CODE_KEYS), *config.METRICS.FUNCS.values(), *config.TRAIN.CALLBACKS]
     for code in named:

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from sensorcast.data.clock import Clock
 from sensorcast.data.folding import HOURS_PER_YEAR, counterparts, year_positions
-from sensorcast.datasets.stations import VARIABLES, frame_stations
 from sensorcast.errors import UserError
+from sensorcast.reading.stations import VARIABLES, read_stations
 
 HOUR = timedelta(hours=1)
 FIRST = datetime(2015, 3, 10, 5)
@@ -106,7 +106,7 @@ def uneven():
     common = dict.fromkeys(VARIABLES, 1.0)
     tables = [pd.DataFrame({"station": one, "DATE": TIMES, **common, "SLP": pressure})[on] for one, on in kept.items()]
     lookups = [dict(zip(table["DATE"].to_numpy().tolist(), table["SLP"], strict=True)) for table in tables]
-    return frame_stations(pd.concat(tables)), lookups
+    return read_stations(pd.concat(tables)), lookups
 
 
 @given(time=awkward | anywhere)

@@ -13,10 +13,10 @@ from sensorcast.baselines.TSSM.arch import block
 from sensorcast.data.batches import Batches
 from sensorcast.data.panel import site_coordinates
 from sensorcast.data.task import Task
-from sensorcast.datasets.stations import read_stations
 from sensorcast.datasets.stations.synthetic import write_stations
 from sensorcast.models.calling import call_model
 from sensorcast.models.choosing import with_model
+from sensorcast.reading.stations import read_stations
 from sensorcast.runners import launch
 from sensorcast.runners.scoring import Scorer
 
@@ -79,11 +79,11 @@ def changed_from(panel, step):
 
 def forecasts(job, panel, origin, training):
     """Each year row's output, oldest first, and the present's last."""
-    batches = Batches(panel, job.task.windows, job.scaling, job.device)
+    batches = Batches(panel, job.task.windows, job.scaling, job.device, job.task.profile)
     torch.manual_seed(0)
     batch = batches.inputs(np.array([0]), np.array([origin]), job.fields)
     result = call_model(job.model.train(training), batch, job.task.framing.output_len)
-    present = torch.cat([result["prediction"], *result.get("spread", ())], dim=1)
+    present = torch.cat([result["prediction"], *result.get("spread", ()), *result.get("quantiles", ())], dim=1)
     return [*result.get("past_prediction", ()), *present]
 
 
@@ -156,7 +156,7 @@ def test_later_rounds_and_members_see_no_observation_after_the_origin(data, mode
     index, first = job.task.index("test", rounds=job.config["EVAL.ROUNDS"]), np.zeros(1, int)
 
     def forecast(panel):
-        job.batches = Batches(panel, job.task.windows, job.scaling, job.device)
+        job.batches = Batches(panel, job.task.windows, job.scaling, job.device, job.task.profile)
         return Scorer(job, final=True).outcome(index, first).prediction
 
     origin, clean = index.locate(first)[1][0], forecast(panel)

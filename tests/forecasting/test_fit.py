@@ -17,11 +17,10 @@ import sensorcast
 from sensorcast.data.clock import Clock
 from sensorcast.data.panel import table_panel
 from sensorcast.data.task import Task
-from sensorcast.datasets.stations import frame_stations, read_stations
 from sensorcast.datasets.stations.synthetic import write_stations
 from sensorcast.datasets.synthetic import sensor_table
 from sensorcast.forecasting.planning import plan
-from sensorcast.reading.stations import long_frame
+from sensorcast.reading.stations import long_frame, read_stations
 
 BRIEF = {"TRAIN.NUM_EPOCHS": 1, "TRAIN.STEPS_PER_EPOCH": 3, "MODEL.PARAM.kernel": "twin"}
 FREQS = ["min", "15min", "h", "D", "B", "W-MON", "MS", "ME"]
@@ -48,13 +47,13 @@ def test_any_long_enough_table_is_split_with_no_target_shared(horizon, spare, fr
 
 def test_the_split_follows_most_stations_and_one_that_ended_only_trains(weather):
     old = weather["STATION"] == weather["STATION"].iloc[0]
-    panel = frame_stations(weather[np.where(old, weather["DATE"] < "2019-06", weather["DATE"] >= "2018")])
+    panel = read_stations(weather[np.where(old, weather["DATE"] < "2019-06", weather["DATE"] >= "2018")])
     config, _ = plan(panel, 24, None, {})
     assert config["MODEL.NAME"] == "TSSM+"
     assert [date[:7] for date in config["DATASET.PARAM.split_dates"][:2]] == ["2021-03", "2021-08"]
     indexes = (Task(config, panel).index(part) for part in ("train", "val", "test"))
     assert [set(index.locate(np.arange(len(index)))[0]) for index in indexes] == [{0, 1, 2}, {1, 2}, {1, 2}]
-    assert plan(frame_stations(weather[weather["DATE"] < "2014-09"]), 24, None, {})[0]["MODEL.NAME"] == "STID+"
+    assert plan(read_stations(weather[weather["DATE"] < "2014-09"]), 24, None, {})[0]["MODEL.NAME"] == "STID+"
 
 
 @pytest.mark.parametrize("zone", [None, "Europe/Berlin"])
@@ -95,7 +94,8 @@ def test_one_station_needs_no_name_and_several_may_share_a_file(weather, tmp_pat
     one[-60:].drop(columns="STATION").to_csv(tmp_path / "latest.csv", index=False)
     recent[recent["DATE"] > "2015-12-25"].to_csv(tmp_path / "all.csv", index=False)
     for data in (tmp_path / "latest.csv", tmp_path / "all.csv", one.drop(columns="STATION")):
-        pd.testing.assert_frame_equal(forecaster.predict(data), forecaster.predict(one))
+        pd.testing.assert_frame_equal(forecaster.predict(data)[:30], forecaster.predict(one))
+    assert forecaster.predict(tmp_path / "all.csv")["series"].nunique() == 3  # the other two are new to the run
 
 
 def test_the_score_beside_the_seasonal_repeat_is_in_the_datas_units(tmp_path, caplog):

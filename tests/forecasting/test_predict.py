@@ -12,10 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sensorcast
-from sensorcast.datasets.stations import VARIABLES, read_stations
 from sensorcast.datasets.stations.synthetic import write_stations
 from sensorcast.datasets.synthetic import sensor_table
-from sensorcast.reading.stations import long_frame
+from sensorcast.reading.stations import VARIABLES, long_frame, read_stations
 
 BRIEF = {"TRAIN.NUM_EPOCHS": 1, "TRAIN.STEPS_PER_EPOCH": 8, "TRAIN.EMA": 0, "EVAL.SAVE_RESULTS": True}
 TABLE = BRIEF | {"MODEL.PARAM.kernel": "twin", "TRAIN.PRECISION": "float32"}
@@ -89,8 +88,8 @@ def test_layout_order_and_letter_case_do_not_matter(runs, meters, order, rows, l
 
 
 def test_new_absent_and_empty_series_are_named_and_the_rest_are_forecast(runs, meters, caplog):
-    whole = runs["STID+"].predict(meters)
-    forecast = runs["STID+"].predict(meters.drop(columns="Hall").assign(shed=1.0, **{"=1+1": np.nan}))
+    whole = runs["STID"].predict(meters)
+    forecast = runs["STID"].predict(meters.drop(columns="Hall").assign(shed=1.0, **{"=1+1": np.nan}))
     pd.testing.assert_frame_equal(forecast, whole[whole["series"] == "roof"].reset_index(drop=True))
     assert all(f"No forecast for {name!r}" in caplog.text for name in ("Hall", "shed", "=1+1"))
 
