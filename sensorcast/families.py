@@ -24,9 +24,6 @@ class Variant:
     weights_of: str | None = None  # the label of an earlier variant, whose weights are scored instead of training
 
 
-Entry = Variant
-
-
 @dataclass(frozen=True)
 class Study:
     about: str

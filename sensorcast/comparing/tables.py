@@ -104,7 +104,7 @@ def budget_text(budget: Facts, of_one_model: bool = True) -> str:
     if budget["steps_per_epoch"]:
         epochs += f" of {budget['steps_per_epoch']} steps"
     seconds = budget.get("seconds")
-    parts = [f"{seconds:g} seconds of training, at most {epochs}" if seconds else epochs]
+    parts = [f"{seconds:g} s of training, at most {epochs}" if seconds else epochs]
     if of_one_model or not seconds:
         parts.append(f"{budget['forecasts_per_step']} forecasts a step")
     if budget["patience"]:

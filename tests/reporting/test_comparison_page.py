@@ -40,7 +40,7 @@ def test_the_page_has_its_figures_and_refers_to_nothing_outside(comparison):
 def test_a_comparison_keeps_protocols_apart_and_shows_what_failed(comparison):
     parsed = page(comparison)
     assert {"Protocol 1: Tiny, 4 steps", "Protocol 2: Tiny, 9 steps", "_<script>$x^$"} <= set(parsed.texts)
-    assert "Old (paper) (published) 1.500" in " ".join(parsed.text.split())
+    assert "Old (paper) (published) 1.50 " in " ".join(parsed.text.split())  # with the decimals of its column
     assert "Temperature (°C) moved 2.500" in " ".join(parsed.text.split())
     assert "a_b&c failed (seed 1): <b>broke</b>" in parsed.text
     assert "The curves leave out moved" in parsed.text and "embed_dim" in parsed.text
