@@ -34,8 +34,8 @@ def test_references_match_an_independent_implementation(dutch, model, expected, 
 
 
 def test_default_fit_beats_the_seasonal_repeat_on_etth1(real_data):
-    own, repeat = sensorcast.fit(real_data / "ETTh1" / "ETTh1.csv", 24).scores.mean()
-    assert own < 0.9 * repeat
+    scores = sensorcast.fit(real_data / "ETTh1" / "ETTh1.csv", 24).scores.mean()
+    assert scores["STID+"] < 0.9 * scores["seasonal repeat"]
 
 
 def test_a_short_fit_beats_the_seasonal_repeat_on_isd_lite(real_data):

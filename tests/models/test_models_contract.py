@@ -14,7 +14,7 @@ from sensorcast.models.builtin_settings import BROKEN
 from sensorcast.models.calling import call_model
 from sensorcast.models.choosing import with_model
 from sensorcast.models.registry import registry
-from sensorcast.reading.stations import Selection, read_stations
+from sensorcast.reading.stations import read_stations
 from sensorcast.runners import launch
 from sensorcast.runs import Run
 
@@ -39,7 +39,7 @@ SMALL = {
 @pytest.fixture(scope="module")
 def panels(tmp_path_factory):
     graph = np.array([[1, 1, 0], [0, 1, 2], [1, 0, 1]], np.float32)
-    stations = read_stations(write_stations(tmp_path_factory.mktemp("stations"), 2, 2019, 4), Selection(), None)
+    stations = read_stations(write_stations(tmp_path_factory.mktemp("stations"), 2, 2019, 4))
     return {"table": dataclasses.replace(tiny_panel(tiny_values(400)), graph=graph), "stations": stations}
 
 
