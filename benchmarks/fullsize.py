@@ -24,12 +24,16 @@ from sensorcast.runners import launch
 from sensorcast.runners.results import Results
 
 STEPS = {"TSSM/Weather5K": 3, "TSSM/Weather5K-NL_plus": 50, "STID/CA": 6}
-STATIONS, SENSORS, SENSOR_STEPS = 5672, 8600, 35_040
+STATIONS = 5672
+SENSORS = 8600
+SENSOR_STEPS = 35_040
+SCORED_BATCHES = 3
 
 
 class Laps(BasicTSCallback):
     def __init__(self, steps: int, found: dict[str, Any]) -> None:
-        self.steps, self.found = steps, found
+        self.steps = steps
+        self.found = found
 
     def on_step_start(self, runner: Any, *args: Any, **kwargs: Any) -> None:
         self.found["runner"] = runner
@@ -51,10 +55,13 @@ def measure(name: str, launched: float, folder: Path) -> dict[str, Any]:
     config = load_config(name, changes | {"TRAIN.CALLBACKS": [Laps(STEPS[name], found)]})
     with suppress(Finished):
         launch.train(config, folder / name, "cpu")
-    runner, step = found["runner"], statistics.median(np.diff(found["times"])[1:])
-    job, size = runner.job, config["TEST.DATA.BATCH_SIZE"]
+    runner = found["runner"]
+    step = statistics.median(np.diff(found["times"])[1:])
+    job = runner.job
+    size = config.TEST.DATA.BATCH_SIZE
     job.model.gives_quantiles = False  # calibration would sweep all of validation first
-    results, index = Results(job, folder), job.task.index("test", config["TEST.STRIDE"])
+    results = Results(job, folder)
+    index = job.task.index("test", config.TEST.STRIDE)
     tallies = results._tallies("test", index).values()
 
     def score(first: int) -> None:
@@ -62,7 +69,8 @@ def measure(name: str, launched: float, folder: Path) -> dict[str, Any]:
         for tally in tallies:
             tally.add(outcome)
 
-    rate = size / statistics.median(timed(score, first) for first in np.linspace(0, len(index) - size, 3).astype(int))
+    starts = np.linspace(0, len(index) - size, SCORED_BATCHES).astype(int)
+    rate = size / statistics.median(timed(score, first) for first in starts)
     return {
         "config": name,
         "windows": len(runner.index),
