@@ -77,7 +77,7 @@ def open_unchanged(folder: Path, preparer: Preparer) -> Panel:
     """The data in the store at `folder`, as `preparer` loads it. Raises `StaleError` if it cannot be used as it is."""
     manifest = read_manifest(folder)
     if manifest is None:
-        raise StaleError("its manifest is damaged" if (folder / MANIFEST).exists() else "it is not finished yet")
+        raise StaleError("its manifest is damaged" if (folder / MANIFEST).exists() else "no finished copy is there")
     if preparer.stamps() not in (None, manifest.sources):
         raise StaleError("its raw files have changed")
     if preparer.options(manifest) != manifest.options:

@@ -20,9 +20,11 @@ class _Dtype:
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         if self.real.kind == "M":
-            unit, count = state[8][1][:2]
+            metadata = state[8]  # NumPy's state has nine fields, and the last describes a time's unit
+            unit, count = metadata[1][:2]
             self.real = np.dtype(f"M8[{count}{unit.decode()}]")
-        self.real = self.real.newbyteorder(state[1])
+        _, byte_order, *_ = state
+        self.real = self.real.newbyteorder(byte_order)
 
 
 class _Array(np.ndarray):
@@ -93,7 +95,7 @@ class _InertUnpickler(pickle.Unpickler):
 
 
 def parse_inert(data: bytes) -> Any:
-    """The plain values in a pickle, with an `Inert` in place of every other object."""
+    """The plain values in the pickle `data`, with an `Inert` in place of every other object."""
     try:
         return _InertUnpickler(io.BytesIO(data), encoding="latin1").load()
     except Exception as error:

@@ -100,7 +100,7 @@ def test_a_bad_file_is_named_and_finished_stations_are_kept(generated, raw, data
     set_cell(csv_of(raw, IDS[2]), 1000, "SLP", "high")
     with pytest.raises(UserError, match=rf"{IDS[2]}\.csv, line 1000: column 'SLP' .* 'high'"):
         prepare_stations("Weather5K")
-    with pytest.raises(UserError, match="it is not finished yet"):
+    with pytest.raises(UserError, match="no finished copy is there"):
         open_store(data / "Weather5K")
     shutil.copy(csv_of(generated, IDS[2]), csv_of(raw, IDS[2]))
     parsed.clear()
