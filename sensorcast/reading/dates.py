@@ -80,12 +80,12 @@ def read_day(text: str, order: str) -> Day | None:
 
 @lru_cache(maxsize=4096)
 def _clock(parts: tuple[str | None, ...]) -> tuple[int, int]:
-    """Seconds into the day and the offset from UTC, from the groups of `_CLOCK`."""
+    """Milliseconds into the day and the offset from UTC, from the groups of `_CLOCK`."""
     hour, minute, second, half, zone, sign, offset_hours, offset_minutes = parts
     hours = int(hour or 0)
     minutes = int(minute or 0)
-    seconds = round(float((second or "0").replace(",", ".")))
-    if hours > 24 or minutes > 59 or seconds > 60:
+    seconds = float((second or "0").replace(",", "."))
+    if hours > 24 or minutes > 59 or seconds >= 61:
         return NONE, NONE
     if half:
         hours = hours % 12 + (12 if half == "p" else 0)
@@ -93,17 +93,17 @@ def _clock(parts: tuple[str | None, ...]) -> tuple[int, int]:
     if sign:
         size = int(offset_hours or 0) * HOUR + int(offset_minutes or 0) * 60
         offset = size if sign == "+" else -size
-    return hours * HOUR + minutes * 60 + seconds, offset
+    return round(1000 * (hours * HOUR + minutes * 60 + seconds)), offset
 
 
 def time_of_day(text: str) -> tuple[int, int]:
-    """Seconds into the day and the offset from UTC, if `text` is a time with no date."""
+    """Milliseconds into the day and the offset from UTC, if `text` is a time with no date."""
     match = _CLOCK.fullmatch(text.removeprefix("0 days").strip().lower())  # pandas writes a Timedelta with its days
     return _clock(match.groups()) if match else (NONE, NONE)
 
 
 def split_time(text: str) -> tuple[str, int, int]:
-    """A cell's date in lower case, its seconds into the day, and its offset from UTC."""
+    """A cell's date in lower case, its milliseconds into the day, and its offset from UTC."""
     if len(text) > _LONGEST_CELL:
         return "", NONE, NONE
     text = _BARE_CLOCK.sub(_with_colons, text.lower())
@@ -118,8 +118,8 @@ def _with_colons(bare: re.Match[str]) -> str:
 
 
 def reads_as_date(text: str) -> bool:
-    day, seconds, _ = split_time(text)
-    return seconds != NONE and any(read_day(day, order) for order in ORDERS)
+    day, within_day, _ = split_time(text)
+    return within_day != NONE and any(read_day(day, order) for order in ORDERS)
 
 
 def is_date(text: str) -> bool:

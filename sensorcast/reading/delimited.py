@@ -2,10 +2,12 @@
 
 import csv
 import io
+import re
 from codecs import BOM_UTF8
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -35,12 +37,10 @@ NameTest = Callable[[str], bool]
 
 def as_utf8(data: bytes, label: str, encoding: str | None = None, reading: Reading | None = None) -> bytes:
     """The one place where bytes become text. `label` names the file, and `encoding` is the user's, if any."""
-    from charset_normalizer import from_bytes
-
     hint = reading.hints.encoding if reading else None
     candidates = ["utf_8", hint] if hint else _ENCODINGS
     try:
-        text = data.decode(encoding) if encoding else from_bytes(data, cp_isolation=candidates).best()
+        text = data.decode(encoding) if encoding else _likeliest_text(data, candidates)
     except (LookupError, UnicodeError) as error:
         raise UserError(f"Cannot read {label} as {encoding}: {error}. Correct --encoding.") from error
     if text is None:
@@ -49,6 +49,15 @@ def as_utf8(data: bytes, label: str, encoding: str | None = None, reading: Readi
     if found == "cp1252" and reading and not encoding:
         reading.note("Read the text as Windows-1252. If names look wrong, give --encoding.")
     return (data if found in ("utf_8", "utf-8") else str(text).encode()).removeprefix(BOM_UTF8)
+
+
+def _likeliest_text(data: bytes, encodings: list[str]) -> Any:
+    """The first of `encodings` that fits. Symbols such as ° look as messy to the detector as a wrong encoding does."""
+    from charset_normalizer import from_bytes
+
+    return min(
+        from_bytes(data, cp_isolation=encodings, threshold=1), key=lambda match: match.encoding != "utf_8", default=None
+    )
 
 
 def read_delimited(
@@ -154,8 +163,11 @@ def _delimiter(lines: list[str]) -> str:
     if filled and "," not in filled[0] and all(kind(line) in (NUMBER, GAP) for line in filled[1:]):
         return ";"  # a single column, whose commas are within numbers
 
+    # In `hall;1,5` the comma is a decimal mark, and must not count for the number 5.
+    last_lines = [re.sub(r"([;\t|]-?\d+),(?=\d)", r"\1.", line) for line in filled[-20:]]
+
     def merit(delimiter: str) -> float:
-        rows = [row for line in filled[-20:] if delimiter in line for row in _split([line], delimiter)[0] if row[1:]]
+        rows = [row for line in last_lines if delimiter in line for row in _split([line], delimiter)[0] if row[1:]]
         kinds = [each for row in rows for each in probed(row) if each != GAP]
         return len(rows) * (kinds.count(NUMBER) + kinds.count(DATE)) / max(len(kinds), 1)
 

@@ -10,6 +10,7 @@ from sensorcast.reading.columns import NUMBER_KINDS, TEXT_KINDS
 from sensorcast.reading.context import Reading
 from sensorcast.reading.limits import check_shape
 from sensorcast.reading.names import JOIN, is_whole_number, listing, name_key, natural_order, suggests_id, tidy, words
+from sensorcast.reading.ruler import distances_within_series
 from sensorcast.reading.sheet import Sheet
 
 VALUE_NAMES = ("value", "values", "val", "y", "target", "reading", "measurement", "wert")
@@ -123,8 +124,9 @@ def id_columns(sheet: Sheet, wall: np.ndarray, free: list[int], chosen: list[int
     if sheet.files is not None:  # a time that two files have is no sign of an id
         groups, moments = pd.factorize(groups * len(sheet.labels) + sheet.files)
     size = len(moments)
-    repeats = size < sheet.rows
-    tried = able if repeats else [at for at in able if not sheet.is_numeric(at) or suggests_id(sheet.names[at])]
+    # Among rows that are to be gathered, any count or size also repeats, so numbers must be named as ids.
+    any_number = size < sheet.rows and not reading.options.resample
+    tried = able if any_number else [at for at in able if not sheet.is_numeric(at) or suggests_id(sheet.names[at])]
     candidates = {at: found for at in tried if (found := _candidate(sheet, at, reading))}
 
     keys: list[int] = []
@@ -168,9 +170,19 @@ def _lone_id(
     named = [at for at, one in candidates.items() if one.named]
     if any(words(sheet.names[at]) in VALUE_NAMES for at in free):
         return named[:1]
-    for at in named:
-        one = candidates[at]
-        turns = np.count_nonzero(np.diff(one.codes[np.argsort(wall, kind="stable")]))
-        if (one.worded or words(sheet.names[at]).endswith("id")) and 10 * one.count < turns:
+    few = {at: one for at, one in candidates.items() if 1 < one.count <= sheet.rows // 10 and (one.named or one.worded)}
+    if not few:
+        return []
+    order = np.argsort(wall, kind="stable")
+    is_even = _evenly_spaced(np.diff(wall[order]))
+    for at, one in few.items():
+        own_even = _evenly_spaced(distances_within_series(wall, one.codes))
+        takes_turns = np.count_nonzero(np.diff(one.codes[order])) > 10 * one.count
+        signs = (one.named, own_even, not is_even)  # a column of states or of operators shows at most one
+        if takes_turns and sum(signs) >= 2:
             return [at]
     return []
+
+
+def _evenly_spaced(distances: np.ndarray) -> bool:
+    return len(distances) > 0 and bool(np.mean(abs(distances - np.median(distances)) < np.median(distances) / 2) > 0.7)

@@ -125,7 +125,7 @@ def infer_freq(wall: np.ndarray, ids: np.ndarray | None = None) -> str:
     if len(times) < 2:
         raise UserError("The table has only one time, so it shows no step. Give it more rows.")
     # Each series' own rows come first, since sensors that report a moment apart are still on one step.
-    own = [] if ids is None else _likely_freqs(_distances_within_series(wall, ids), times)
+    own = [] if ids is None else _likely_freqs(distances_within_series(wall, ids), times)
     likely = list(dict.fromkeys(own + _likely_freqs(np.diff(times), times)))
     if not likely:
         apart = steps.step_in_words("", int(np.diff(times).min()))
@@ -134,7 +134,8 @@ def infer_freq(wall: np.ndarray, ids: np.ndarray | None = None) -> str:
     return next(kept, likely[0])
 
 
-def _distances_within_series(wall: np.ndarray, ids: np.ndarray) -> np.ndarray:
+def distances_within_series(wall: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """Seconds between the times `wall` that follow each other in one of the first series of `ids`."""
     sampled = ids <= np.searchsorted(np.cumsum(np.bincount(ids)), _SAMPLED_ROWS)
     wall = wall[sampled]
     ids = ids[sampled]

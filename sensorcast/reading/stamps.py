@@ -78,9 +78,19 @@ def from_typed(column: pd.Series | pd.Index) -> Stamps:
 
 
 def _whole_seconds(index: pd.DatetimeIndex) -> np.ndarray:
-    ticks = TICKS[index.unit]
-    seconds = (index.asi8 + ticks // 2) // ticks
-    seconds[index.asi8 == NONE] = NONE
+    return to_seconds(index.asi8, TICKS[index.unit])
+
+
+def to_seconds(ticks: np.ndarray, per_second: int) -> np.ndarray:
+    """Whole seconds. Fractions are cut where the fewest fall, so that 0.49 and 1.51 of one logger give 0 and 1."""
+    absent = ticks == NONE
+    seconds = ticks // per_second
+    fractions = (ticks - seconds * per_second)[~absent]
+    if fractions.any():
+        mean = np.exp(2j * np.pi * fractions / per_second).mean()
+        usual = (np.angle(mean) / (2 * np.pi) + 0.25) % 1 - 0.25 if abs(mean) > 0.5 else 0.5
+        seconds = (ticks + round((0.5 - usual) * per_second)) // per_second
+    seconds[absent] = NONE
     return seconds
 
 
@@ -116,7 +126,7 @@ def from_text(column: pd.Series, reading: Reading, within_day: np.ndarray | None
     codes, cells = distinct_text(column)
     date_parts, clock_parts, offset_parts = zip(*map(split_time, cells), strict=True)
     date_codes, dates = pd.factorize(np.array(date_parts, object))
-    seconds = np.array(clock_parts)[codes]
+    seconds = to_seconds(np.array(clock_parts), 1000)[codes]
     seconds = seconds if within_day is None else _add(seconds, within_day)
     days = {order: _read_days(dates, order, reading) for order in ORDERS}
     order = _date_order(days, dates, date_codes[codes], seconds, reading)
@@ -231,4 +241,5 @@ def from_numbers(numbers: np.ndarray, name: str, reading: Reading) -> Stamps | N
         reading.note("Times are Unix times, which count in UTC.")
     else:
         return None
-    return Stamps(np.where(abs(seconds) < 2e11, np.round(seconds), NONE).astype(np.int64), offsets)
+    milliseconds = np.where(abs(seconds) < 2e11, np.round(1000 * seconds), NONE).astype(np.int64)
+    return Stamps(to_seconds(milliseconds, 1000), offsets)

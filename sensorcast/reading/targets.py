@@ -166,6 +166,8 @@ def without_empty(targets: Targets, reading: Reading) -> Targets:
     if no_series.any() or no_sites.any():
         targets = targets.without(no_sites, no_series)
     size = targets.values.size
+    if not size:
+        raise UserError("The data has no values, and none of the run's series or stations. Check its names.")
     if not schema and (gaps := size - int(seen.sum())):
         reading.note(f"Missing values: {gaps:,} of {size:,} ({gaps / size:.1%}).")
     return targets

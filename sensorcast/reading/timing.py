@@ -15,11 +15,22 @@ from sensorcast.reading.names import count, listing, name_key, suggests_time, wo
 from sensorcast.reading.numbers import loose_numbers
 from sensorcast.reading.ruler import Ruler
 from sensorcast.reading.sheet import Sheet
-from sensorcast.reading.stamps import YEAR_NAMES, Stamps, from_format, from_numbers, from_text, from_typed, read_stamps
+from sensorcast.reading.stamps import (
+    YEAR_NAMES,
+    Stamps,
+    from_format,
+    from_numbers,
+    from_text,
+    from_typed,
+    read_stamps,
+    to_seconds,
+)
 from sensorcast.reading.steps import anchored, parse_freq
 from sensorcast.reading.zones import to_instants, zone_name
 
 _PARTS = ("year", "month", "day", "hour", "minute", "second")
+_SHORT_PARTS = {"mo": "month", "dy": "day", "hr": "hour"} | dict.fromkeys(YEAR_NAMES, "year")
+_WITHIN_YEAR = re.compile(r"(.* )?(doy|mm|period|season|qtr|quarter|month|monat|week|wk|day|hour)( .*)?")
 _HOUR_NAMES = ("hour", "hr", "hh", "hour ending", "hour of day", "stunde")
 _TOTAL = re.compile(r"\W*((grand |sub)?totals?|sum|summe|gesamt|average|mean|合计)\b.{0,20}", re.IGNORECASE)
 _FOOTER_ROWS = 20
@@ -95,12 +106,13 @@ def _guess_columns(sheet: Sheet, reading: Reading) -> list[int] | None:
 
 
 def _part_columns(sheet: Sheet) -> list[int]:
-    """The year with the quarter, or the year with the month and as many finer parts as there are."""
+    """The year with the week or the quarter, or with the month and as many finer parts as there are."""
+    keys = [_SHORT_PARTS.get(key, key) for key in sheet.keys]
     found = []
-    for part in _PARTS if "month" in sheet.keys else ("year", "quarter"):
-        if part not in sheet.keys:
+    for part in _PARTS if "month" in keys else ("year", "week" if "week" in keys else "quarter"):
+        if part not in keys:
             break
-        found.append(sheet.keys.index(part))
+        found.append(keys.index(part))
     return found if len(found) > 1 else []
 
 
@@ -109,7 +121,8 @@ def _number_columns(sheet: Sheet) -> list[int]:
     named = [at for at, name in enumerate(sheet.names) if suggests_time(name)]
     if sheet.names[:1] in ([""], ["0"]) and (loose_numbers(sheet.column(0)[:1]) > 1e8).all():
         named.append(0)  # too large for a row number
-    named += [at for at, key in enumerate(sheet.keys) if key in YEAR_NAMES]
+    if not any(_WITHIN_YEAR.fullmatch(words(name)) for name in sheet.names):  # or those would be taken for ids
+        named += [at for at, key in enumerate(sheet.keys) if key in YEAR_NAMES]
     return [
         at for at in named if from_numbers(loose_numbers(sheet.column(at)[:_TRIED_ROWS]), sheet.names[at], Reading())
     ]
@@ -126,6 +139,9 @@ def _read_columns(sheet: Sheet, used: list[int], reading: Reading) -> Stamps | N
             return stamps
     if len(used) > 2 or words(name) in YEAR_NAMES:
         parts = {part: loose_numbers(column) for part, column in zip(_PARTS, columns, strict=False)}
+        if sheet.keys[used[1]] == "week":
+            weeks = [f"{year:.0f}-W{week:02.0f}" for year, week in zip(parts["year"], parts["month"], strict=True)]
+            return from_text(pd.Series(weeks), reading)
         if sheet.keys[used[1]] == "quarter":
             parts["month"] = 3 * loose_numbers(columns[1].astype(str).str.strip("Qq ")) - 2
         return from_typed(pd.to_datetime(pd.DataFrame({"day": 1} | parts), errors="coerce"))
@@ -137,9 +153,9 @@ def _read_columns(sheet: Sheet, used: list[int], reading: Reading) -> Stamps | N
 def _seconds_into_day(column: pd.Series) -> tuple[np.ndarray, np.ndarray | None]:
     """From times of day or from hours, with the offsets from UTC if there are any."""
     codes, cells = distinct_text(column)
-    parsed = [(int(cell) * HOUR, NONE) if re.fullmatch(r"\d\d?", cell) else time_of_day(cell) for cell in cells]
-    seconds, offsets = np.array(parsed, np.int64)[codes].T
-    return seconds, offsets if (offsets != NONE).any() else None
+    parsed = [(int(cell) * HOUR * 1000, NONE) if re.fullmatch(r"\d\d?", cell) else time_of_day(cell) for cell in cells]
+    milliseconds, offsets = np.array(parsed, np.int64)[codes].T
+    return to_seconds(milliseconds, 1000), offsets if (offsets != NONE).any() else None
 
 
 def _row_text(sheet: Sheet, row: int) -> list[str]:

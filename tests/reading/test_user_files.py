@@ -252,6 +252,11 @@ def test_a_stray_quote_swallows_no_rows_in_silence(tmp_path):
         read(save(tmp_path, text.replace(",ok", ',"ok', 1)))
 
 
+def test_a_short_file_with_symbols_and_decimal_commas():
+    sheet = read_delimited("name;lat\nsüd;\u22121,5\nwest;2,25\nost;3,5\n".encode(), "places.csv")
+    assert (sheet.text("name")[1][0], sheet.numbers("lat").tolist()) == ("süd", [-1.5, 2.25, 3.5])
+
+
 def test_a_sheet_gives_typed_columns_and_names_the_line_of_a_fault():
     data = b'#DEBUG: rows\nid,when,hpa,skip\n007,2024-01-01 01:00+01:00,"1,013",x\n'
     data += b"\n008,2024-01-01 01:00Z,M,y\n9,soon,998.5,z\n"

@@ -116,6 +116,8 @@ def test_stations_have_any_variables_and_their_coordinates():
     latest = read(rows[-2:].drop(columns=["volts", "temp"]).assign(meter="ROOF"), known_from(table))
     assert (latest.schema.sites, latest.schema.targets, latest.inputs) == (("roof",), table.schema.targets, {})
     np.testing.assert_array_equal(latest.values[:, 0], FRAME.roof[-2:].astype(np.float32))
+    with pytest.raises(UserError, match="no values, and none of the run's"):
+        read(rows.assign(meter="new", kw=np.nan, volts=np.nan, temp=1, Lat=1), known_from(table))
     ahead = read(pd.DataFrame({"time": TIMES[-2:], "temp": [1, 2]}), known_from(table, future=True))
     assert (ahead.schema.sites, ahead.inputs["temp"].ravel().tolist()) == (("hall", "roof"), [1, 2])
 

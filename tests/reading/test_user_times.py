@@ -228,13 +228,15 @@ def test_steps_from_a_second_to_a_year(tmp_path, freq):
     assert_holds(read(frame[39:], known_from(table)), frame[39:])
 
 
-def test_spellings_of_quarters_and_years(tmp_path):
+def test_spellings_of_weeks_quarters_and_years(tmp_path):
     quarters, years = clean(20, "QS", "2001-01-01"), clean(20, "YS", "1890-01-01")
+    weeks = clean(60, "7D", "2020-10-05")
     year, quarter = quarters.index.year, quarters.index.quarter
     for frame, columns in (
         (quarters, {"when": quarters.index.to_period("Q")}),
         (quarters, {"when": [f"Q{q} {y}" for y, q in zip(year, quarter, strict=True)]}),
         (quarters, {"Year": year, "Quarter": quarter}),
+        (weeks, {"year": weeks.index.isocalendar().year, "week": weeks.index.isocalendar().week}),
         (years, {"Year": years.index.year}),
     ):
         assert_holds(read(save(tmp_path, frame.assign(**columns).to_csv(index=False))), frame)
@@ -250,6 +252,33 @@ def test_times_that_jitter_by_a_quarter_of_a_step_fall_into_place(freq, seconds,
     earliest = 0 if late and freq != "7D" else -reach
     rows["time"] += pd.to_timedelta(np.random.default_rng(seed).integers(earliest, reach + 1, len(rows)), "s")
     assert_holds(read(rows), frame)
+
+
+@pytest.mark.parametrize("ids", [{"where": ["a", "b", "c"]}, {"sensor": [1, 2, 3]}])
+def test_sensors_that_report_at_their_own_moments_are_told_apart(ids):
+    ((column, names),) = ids.items()
+    frame = clean(100, "5min", names=names)
+    rows = long(frame).rename(columns={"meter": column}).infer_objects()
+    rows["time"] += pd.to_timedelta(np.random.default_rng(0).integers(0, 60, len(rows)), "s")
+    assert_holds(read(rows), frame.rename(columns=str))
+    assert_holds(read(FRAME.assign(name=np.random.default_rng(0).choice(["Ann", "Bo"], len(FRAME)))), FRAME)
+
+
+@pytest.mark.parametrize("usual", [0, 300, 500, 700])
+def test_a_logger_of_seconds_may_stamp_at_any_fraction(tmp_path, usual):
+    frame = clean(freq="s")
+    late = pd.to_timedelta(usual + np.random.default_rng(0).integers(-200, 200, len(frame)), "ms")
+    stamped = frame.set_axis(frame.index + late)
+    assert_holds(read(stamped), frame)
+    assert_holds(read(save(tmp_path, stamped.to_csv())), frame)
+
+
+def test_sales_are_summed_by_shop_and_not_by_their_size():
+    rng = np.random.default_rng(0)
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 21, 900), "D")
+    sales = pd.DataFrame({"day": days, "shop": rng.choice(["x", "y"], 900), "items": rng.integers(1, 4, 900)})
+    table = read(sales.assign(paid=0.5), resample="sum", freq="W")
+    assert (table.series[:2], table.values[:, ::2].sum()) == (["x/items", "x/paid"], sales["items"].sum())
 
 
 def test_months_that_stray_across_their_first_day():
