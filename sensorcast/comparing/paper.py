@@ -154,5 +154,6 @@ class PaperTable:
         size = r"\small" if len(self.models) <= MOST_MODELS_IN_SMALL_TYPE else r"\scriptsize"
         columns = "l" * len(self.headings) + "c" * len(self.models)
         opening = [r"\begin{table}", r"\centering", size, r"\setlength{\tabcolsep}{3pt}"]
+        opening.append(r"\setlength{\belowcaptionskip}{4pt}")
         opening += [rf"\caption{{{latex_safe(self._caption())}}}", rf"\begin{{tabular}}{{{columns}}}"]
         return "\n".join([*opening, *rows, r"\bottomrule", r"\end{tabular}", r"\end{table}"])
