@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from sensorcast.forecasting.forecaster import load as load
     from sensorcast.forecasting.forecaster import predict as predict
     from sensorcast.forecasting.forecaster import save as save
+    from sensorcast.forecasting.scoring.score import score as score
     from sensorcast.forecasting.updating import update as update
     from sensorcast.tuning import tune as tune
 
@@ -23,6 +24,7 @@ _HOMES = {
     "predict": "forecasting.forecaster",
     "update": "forecasting.updating",
     "save": "forecasting.forecaster",
+    "score": "forecasting.scoring.score",
     "tune": "tuning",
 }
 __all__ = ["UserError", *_HOMES]

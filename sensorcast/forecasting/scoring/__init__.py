@@ -1,0 +1,1 @@
+"""`score`: saved forecasts beside what happened."""
