@@ -80,5 +80,5 @@ def predict_to_files(
     elif out is not None:
         log.info("The forecast, from %s to %s, is in %s", forecast["timestamp"].min(), forecast["timestamp"].max(), out)
     if picture:
-        plot_forecast(forecaster.recent(situation), forecast, picture)
+        plot_forecast(forecaster.recent(situation), forecast, picture, situation.schema)
         log.info("The picture is %s", picture)

@@ -157,7 +157,7 @@ def forecast_figure(recent: pd.DataFrame, forecast: pd.DataFrame, schema: Schema
     return figure
 
 
-def plot_forecast(recent: pd.DataFrame, forecast: pd.DataFrame, path: str | Path, schema: Schema | None = None) -> None:
+def plot_forecast(recent: pd.DataFrame, forecast: pd.DataFrame, path: str | Path, schema: Schema) -> None:
     """Draw the first few series to an image file.
 
     Args:
@@ -168,13 +168,6 @@ def plot_forecast(recent: pd.DataFrame, forecast: pd.DataFrame, path: str | Path
     """
     path = Path(path)
     require_drawable(path)
-    if schema is None:  # TEMPORARY
-        from sensorcast.data.schema import Variable
-
-        times = pd.DatetimeIndex(recent["timestamp"].unique())
-        sites = tuple(map(str, forecast["series"].unique())) if "variable" in forecast else ()
-        targets = tuple(Variable(str(x)) for x in forecast["variable" if sites else "series"].unique())
-        schema = Schema(Clock(pd.infer_freq(times) or "h", times.tz and str(times.tz)), targets, sites=sites)
     with styled():
         image = render(forecast_figure(recent, forecast, schema), image_kind(path))
     with output_file(path) as scratch:
