@@ -64,7 +64,8 @@ def test_the_figures_are_those_worked_out_by_hand():
     for name, values in by_hand.items():
         np.testing.assert_allclose(found[name], values, rtol=1e-3, err_msg=name)
     assert card.by_series_and_lead.loc[("hall", 3), "MAE"] == pytest.approx(errors["hall"][2::24].abs().mean(), 1e-3)
-    assert card.by_lead.loc[3, "MASE"] == pytest.approx((errors[2::24].abs() / seasonal[:240].mean()).mean(axis=None), 1e-3)
+    scaled = errors[2::24].abs() / seasonal[:240].mean()
+    assert card.by_lead.loc[3, "MASE"] == pytest.approx(scaled.mean(axis=None), 1e-3)
     assert "MAE" not in card.by_lead  # the three series need not share a unit
     row = card.against_references.loc["seasonal repeat"]
     assert row["forecast"] == pytest.approx(by_hand["MASE"].mean(), 1e-3)
