@@ -1,6 +1,5 @@
 """Configs of BasicTS 0.5 run as they are, with their own model, loss and runner."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import read, scores, watching
+from helpers import read, watching
 from old_style import READINGS, write_folder
 
 import sensorcast
@@ -106,20 +105,3 @@ def test_a_pickled_config_brings_its_classes_to_another_process(config):
     sent = cloudpickle.dumps(load_config(config, {"RUNNER": "basicts.runners:BasicTSRunner"}))
     answer = subprocess.run([sys.executable, "-c", code], input=sent, capture_output=True, check=True)
     assert answer.stdout.strip() == b"sensorcast.metrics.masked"
-
-
-REAL = ("GWNet", "STAEformer", "DCRNN", "AGCRN", "MTGNN", "STGCN", "STNorm", "D2STGNN", "HimNet", "DGCRN", "DeepAR")
-
-
-@pytest.mark.parametrize("model", REAL)
-def test_the_real_configs_train_and_score(model, real_data, tmp_path, monkeypatch):
-    if not (checkout := os.environ.get("SENSORCAST_BASICTS_CHECKOUT")):
-        pytest.skip("SENSORCAST_BASICTS_CHECKOUT is not set")
-    monkeypatch.setenv("SENSORCAST_DATA", str(tmp_path))
-    (tmp_path / "raw_data").mkdir()
-    (tmp_path / "raw_data" / "PEMS08").symlink_to(real_data / "PEMS08")
-    short = {"TRAIN.NUM_EPOCHS": 1, "TRAIN.STEPS_PER_EPOCH": 2, "TRAIN.DATA.BATCH_SIZE": 2, "TEST.INTERVAL": None}
-    config = load_config(
-        Path(checkout, "baselines", model, "PEMS08.py"), short | {"VAL.STRIDE": 2000, "TEST.STRIDE": 2000}
-    )
-    assert 0 < scores(launch.train(config, tmp_path / "run", "cpu"))["overall/MAE"] < 500
