@@ -28,6 +28,7 @@ class Once(Action):
 
 
 def add_settings(parser: ArgumentParser) -> None:
+    """Give `parser` the options that change a config, and those that say where it runs."""
     add = parser.add_argument
     add("--set", **SEVERAL, default=[], metavar="KEY=VALUE", help="change config keys, as in TRAIN.NUM_EPOCHS=2")
     add("-g", "--gpus", metavar="IDS", help="CUDA devices, such as 0 or 0,1, or cpu (default: the first GPU, if any)")
@@ -35,12 +36,14 @@ def add_settings(parser: ArgumentParser) -> None:
 
 
 def add_config(parser: ArgumentParser, required: bool = True) -> None:
+    """Give `parser` one `-c`, which is optional unless `required`, and the options of `add_settings`."""
     about = "a config file, or a shipped one such as STID/PEMS08"
     parser.add_argument(*CONFIG_FLAGS, action=Once, dest="config", required=required, help=about)
     add_settings(parser)
 
 
 def add_reading(parser: ArgumentParser) -> None:
+    """Give `parser` an option for each field of `ReadOptions`."""
     group = parser.add_argument_group("reading a table")
     kinds: dict[Any, dict[str, Any]] = {False: {"action": "store_true"}, (): SEVERAL}
     for field in dataclasses.fields(ReadOptions):
@@ -49,6 +52,7 @@ def add_reading(parser: ArgumentParser) -> None:
 
 
 def add_trained(parser: ArgumentParser) -> None:
+    """Give `parser` what a command needs to open a trained run."""
     add = parser.add_argument
     add("run", type=Path, help="a folder made by fit or train")
     add("--model", metavar="PATH.py[:CLASS]", help="your own class, or its config file, if the run uses one")
@@ -71,5 +75,6 @@ def config_changes(args: Namespace) -> dict[str, Any]:
 
 
 def reading_options(args: Namespace) -> dict[str, Any]:
+    """The fields of `ReadOptions` that `args` set."""
     given = {field.name: getattr(args, field.name) for field in dataclasses.fields(ReadOptions)}
     return {name: value for name, value in given.items() if value}

@@ -33,6 +33,7 @@ STAND_INS = {
 }
 WINDOW_KEYS = {"inputs", "target", "targets", "inputs_timestamps", "targets_timestamps"}
 MINUTES_IN_DAY = 1440
+PROBES = 9  # values across each series' range at which a scaler is tried
 LINEAR_TOLERANCE = 1e-3  # of the range of the scaled values
 
 
@@ -40,8 +41,8 @@ def _built(section: str, kind: Any, offered: Mapping[str, Any], own: Mapping[str
     """An instance of `kind`, given its `own` settings and whichever of `offered` it takes."""
     if not isinstance(kind, type):
         raise UserError(f"{section}.TYPE must be a class, not {kind!r}.")
-    for name, stand_in in STAND_INS.items():
-        if issubclass(kind, name):
+    for ours, stand_in in STAND_INS.items():
+        if issubclass(kind, ours):
             kind = type(kind.__name__, (kind, stand_in), {})
     parameters = inspect.signature(kind).parameters.values()
     named = {one.name: one for one in parameters if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)}
@@ -149,7 +150,7 @@ def fit_scaler(config: Config, kind: Any, task: Task) -> Scaling:
     param = config.SCALER.PARAM
     stop = task.scaling_stop
     values = (panel.measured(0, stop).reshape(-1, len(panel.series)) + panel.schema.levels).astype(np.float32)
-    offered = {"norm_each_channel": param.norm_each_channel, "rescale": param.rescale}
+    offered: dict[str, Any] = {"norm_each_channel": param.norm_each_channel, "rescale": param.rescale}
     fits_later = hasattr(kind, "fit")  # as in BasicTS 1.1. An older one reads its data as it is built
     if not fits_later:
         offered |= {"dataset_name": panel.name, "train_ratio": (stop + 0.5) / panel.steps}
@@ -165,10 +166,10 @@ def fit_scaler(config: Config, kind: Any, task: Task) -> Scaling:
 
     low = filled.min(axis=0).astype(float)
     high = np.maximum(filled.max(axis=0), low + np.maximum(np.abs(low), 1) * (filled.max(axis=0) == low))
-    probes = np.linspace(low, high, 9)
+    probes = np.linspace(low, high, PROBES)
     scaled = through(scaler.transform, probes)
     span = scaled[-1] - scaled[0]
-    linear = np.abs(scaled - np.linspace(scaled[0], scaled[-1], 9)) <= LINEAR_TOLERANCE * span
+    linear = np.abs(scaled - np.linspace(scaled[0], scaled[-1], PROBES)) <= LINEAR_TOLERANCE * span
     undone = np.abs(through(scaler.inverse_transform, scaled) - probes) <= LINEAR_TOLERANCE * (high - low)
     if not (linear.all() and undone.all() and (span > 0).all()):
         raise UserError(

@@ -13,8 +13,9 @@ KEPT = 2
 
 def epoch_checkpoints(run: Run) -> list[str]:
     """Their names, newest first."""
-    epochs = {name: epoch for name in run.listed() if (epoch := names.epoch_of(name)) is not None}
-    return sorted(epochs, key=epochs.__getitem__, reverse=True)
+    listed = run.listed()
+    epochs = sorted({epoch for name in listed if (epoch := names.epoch_of(name))}, reverse=True)
+    return [name for epoch in epochs if (name := names.epoch_checkpoint(run.facts["name"], epoch)) in listed]
 
 
 def latest_checkpoint(run: Run) -> dict[str, Any] | None:

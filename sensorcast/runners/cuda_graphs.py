@@ -14,7 +14,7 @@ WARM_UP_STEPS = 3
 
 
 def require_capturable(job: Job, callbacks: list[Any]) -> None:
-    """A replay runs no Python, so nothing that decides step by step may take part."""
+    """A replay runs no Python, so neither `job` nor its `callbacks` may decide anything step by step."""
     steady = all(type(one) is EarlyStopping or (type(one) is GradientClipping and not one.log) for one in callbacks)
     if job.device.type != "cuda" or job.ranks.size > 1 or not steady or {"step", "epoch"} & set(job.fields):
         raise UserError(
@@ -27,7 +27,8 @@ class DeviceRates:
     """A captured step reads its learning rates from fixed tensors. Schedulers and checkpoints put others in place."""
 
     def __init__(self, optimizer: torch.optim.Optimizer, device: torch.device) -> None:
-        self.optimizer, self.rates = optimizer, [torch.zeros((), device=device) for _ in optimizer.param_groups]
+        self.optimizer = optimizer
+        self.rates = [torch.zeros((), device=device) for _ in optimizer.param_groups]
 
     def refresh(self) -> None:
         for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
@@ -37,12 +38,18 @@ class DeviceRates:
 
 class GraphedStep:
     def __init__(self, learn: Callable[[Batch], None], optimizer: torch.optim.Optimizer, device: torch.device) -> None:
-        self.learn, self.rates, self.steps, self.size = learn, DeviceRates(optimizer, device), 0, 0
-        self.graph, self.stream, self.batch = torch.cuda.CUDAGraph(), torch.cuda.Stream(), Batch()
+        self.learn = learn
+        self.rates = DeviceRates(optimizer, device)
+        self.steps = 0
+        self.size = 0  # of the first batch, which is the size that is captured
+        self.graph = torch.cuda.CUDAGraph()
+        self.stream = torch.cuda.Stream()
+        self.batch = Batch()
 
     def __call__(self, data: Batch) -> None:
         self.rates.refresh()
-        self.steps, self.size = self.steps + 1, self.size or len(data["inputs"])
+        self.steps += 1
+        self.size = self.size or len(data["inputs"])
         if self.steps <= WARM_UP_STEPS or len(data["inputs"]) != self.size:  # an epoch's last batch may be short
             self._eagerly(data)
             return

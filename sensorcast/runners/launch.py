@@ -19,14 +19,14 @@ from sensorcast.runners.hardware import backend_settings, choose_device, keep_fr
 from sensorcast.runners.hooks import call_with_fewer, is_customised, overridden
 from sensorcast.runners.hosting import callbacks_for
 from sensorcast.runners.job import Job
-from sensorcast.runners.opening import open_panel
+from sensorcast.runners.opening import as_first_read, open_panel
 from sensorcast.runners.optimising import build_optimizer, build_schedule
 from sensorcast.runners.packing import pack_for_predict
 from sensorcast.runners.results import Results
 from sensorcast.runners.runner import SimpleTimeSeriesForecastingRunner, build_runner, runner_class
 from sensorcast.runners.takeover import needs_takeover, take_over
 from sensorcast.runners.weights import Weights
-from sensorcast.runs import Run, load_checkpoint, load_weights, slug
+from sensorcast.runs import Run, is_run, load_checkpoint, load_weights, slug
 from sensorcast.runs.claiming import claimed, scoring_settings, write_description
 from sensorcast.runs.identity import digest
 
@@ -34,13 +34,22 @@ log = logging.getLogger("sensorcast")
 DEVICES = {"cpu": "CPU", "cuda": "GPU"}
 
 
-def make_job(config: Config, gpus: str | None, panel: Panel | None = None, scaling: Scaling | None = None) -> Job:
-    """The job of `config` on the device that `gpus` names. A `panel` and a `scaling` are found unless given."""
+def make_job(
+    config: Config,
+    gpus: str | None,
+    panel: Panel | None = None,
+    scaling: Scaling | None = None,
+    fingerprint: str | None = None,
+) -> Job:
+    """The job of `config` on the device that `gpus` names.
+
+    A `panel` and a `scaling` are found unless given. `fingerprint` is that of the data of any stored weights.
+    """
     config = load_config(config)  # it may be a plain dict, or have been changed in place
     keep_freed_memory()
     runner = runner_class(config)
     device = choose_device("cpu" if gpus is None and not config.GPU_NUM else gpus)
-    panel = panel or open_panel(config)
+    panel = panel or as_first_read(config, open_panel(config), fingerprint)
     if scaling is not None and len(scaling.mean) != len(panel.series):
         raise UserError(f"The checkpoint is for {len(scaling.mean)} series, and {panel.name} has {len(panel.series)}.")
     job = Job(config, panel, runner, device, scaling)
@@ -125,7 +134,9 @@ def train(config: Config, out: Path | None = None, gpus: str | None = None, pane
         gpus: as `--gpus` takes it: "cpu", "0", or None for the first GPU if there is one.
         panel: the data, if it is open already.
     """
-    job = make_job(config, gpus, panel)
+    config = load_config(config)
+    trained_on = Run.open(out).facts["data"]["fingerprint"] if out and is_run(Path(out)) else None
+    job = make_job(config, gpus, panel, fingerprint=trained_on)
     make_ready(job)
     folder = Path(out or default_home(job) / job.identity)
     if needs_takeover(folder):
@@ -147,7 +158,9 @@ def train_unscored(job: Job, folder: Path) -> dict[str, Any]:
 def _job_for(config: Config, weights: Weights, gpus: str | None, panel: Panel | None) -> Job:
     """The job that scores `weights`. It holds them already, unless a user's runner has yet to finish its model."""
     config = weights.config_for(load_config(config))
-    job = make_job(config, gpus if config.EVAL.USE_GPU else "cpu", panel, weights.scaling)
+    job = make_job(
+        config, gpus if config.EVAL.USE_GPU else "cpu", panel, weights.scaling, weights.content.get("fingerprint")
+    )
     weights.warn_of_changes(job)
     if not is_customised(job.runner_class):
         weights.put_in(job.model)

@@ -9,37 +9,32 @@ from typing import Any
 
 import numpy as np
 import torch
-from basicts.runners.callback import AddAuxiliaryLoss, GradAccumulation
 from basicts.utils import RunnerStatus
 from easytorch.utils import TimePredictor
-from torch import Tensor, nn, optim
+from torch import optim
 from torch.utils.data import DataLoader
 from torch.utils.tensorboard import SummaryWriter
 
 from sensorcast.data.batches import Batch
 from sensorcast.errors import UserError
-from sensorcast.metrics.distribution import spread_loss
-from sensorcast.metrics.masked import apply_metric
-from sensorcast.models.calling import call_model
 from sensorcast.runners.cuda_graphs import GraphedStep
 from sensorcast.runners.hardware import tensor_float32, uses_bfloat16
 from sensorcast.runners.hooks import call_with_fewer
-from sensorcast.runners.hosting import HostedRunner, quiet_about_full_disks
+from sensorcast.runners.hosting import quiet_about_full_disks
 from sensorcast.runners.job import Job, seed_everything
 from sensorcast.runners.optimising import Average, WarmupCosine
 from sensorcast.runners.progress import progress
 from sensorcast.runners.sampling import EpochSampler, Numbers, TrainingBatches
 from sensorcast.runners.scoring import Scorer
 from sensorcast.runners.state import RunState
+from sensorcast.runners.steps import Steps
 from sensorcast.runs import names
 from sensorcast.runs.claiming import write_description
 
 
-class TrainingLoop(HostedRunner):
-    chained = False  # whether past rows' forecasts are trained on too
-    model: nn.Module
+class TrainingLoop(Steps):
     optimizer: optim.Optimizer
-    output_len: int
+    is_test_initialized: bool
     schedule: Any
     should_training_stop: bool
     start_epoch: int
@@ -59,7 +54,6 @@ class TrainingLoop(HostedRunner):
         self.epoch = 0
         self.global_steps = 1
         self._step: Callable[[Batch], None] = self._newer_step
-        self._loss_is_counted = False
 
     def train(self, cfg: Any = None) -> None:
         try:
@@ -120,78 +114,6 @@ class TrainingLoop(HostedRunner):
 
     def _gather(self, numbers: list[int]) -> Batch:
         return self.training_batches.gather(numbers, self.epoch, self.global_steps)
-
-    def _forward(self, model: nn.Module, data: Batch, step: int, epoch: int | None = None) -> dict[str, Any]:
-        """The batch `data` with the scaled output of `model`. A subclass's version is also called in scoring."""
-        return data | call_model(model, data, self.output_len, step, epoch)
-
-    def _in_units_of_loss(self, result: dict[str, Any]) -> dict[str, Any]:
-        """Past rows' forecasts count as more samples."""
-        prediction = result["prediction"].float()
-        if self.chained and result.get("past_prediction") is not None:
-            prediction = torch.cat([prediction, result["past_prediction"].float()])
-        targets = result["targets"]
-        if self.cfg.rescale:
-            scaler = self.job.batches.scaler
-            series = result.get("drawn_series")
-            prediction = scaler.undo(prediction, series)
-            targets = result["raw_targets"] if targets is self._batch["targets"] else scaler.undo(targets, series)
-            if "spread" in result:
-                result["spread"] = result["spread"] * (scaler.std if series is None else scaler.std[series])
-        count = len(prediction)
-        mask = result["targets_mask"]
-        return result | {"prediction": prediction, "targets": targets[:count], "targets_mask": mask[:count]}
-
-    def _metric_forward(self, metric_fn: Callable[..., Tensor], forward_return: dict[str, Any]) -> Tensor:
-        if metric_fn is self.loss and "loss" in forward_return:
-            return forward_return["loss"].clone()  # AddAuxiliaryLoss adds to it in place
-        return apply_metric(metric_fn, forward_return, self.job.task.framing.null)
-
-    def _newer_step(self, data: Batch) -> None:
-        """One step. Nothing here waits for the device."""
-        self._batch = dict(data)
-        with self.amp_ctx:
-            output = self._forward(self.model, data, self.global_steps, self.epoch)
-        result = self._in_units_of_loss(data | output)
-        self._before_loss(data, result)
-        loss = self._metric_forward(self.loss, result)
-        self._count_loss(loss, result["targets_mask"])
-        self._descend(self._with_further_losses(loss, result))
-
-    def _before_loss(self, data: Batch, result: dict[str, Any]) -> None:
-        moment = {"epoch": self.epoch, "step": self.global_steps}
-        self.callback_handler.trigger("on_compute_loss", self, **moment, data=data, forward_return=result)
-
-    def _count_loss(self, loss: Tensor, mask: Tensor) -> None:
-        """Add `loss`, a mean over the targets in `mask`, to the epoch's."""
-        self._scored_targets = mask.count_nonzero()
-        self.loss_sums += torch.stack([loss.detach() * self._scored_targets, self._scored_targets])
-        self._loss_is_counted = True
-
-    def _with_further_losses(self, loss: Tensor, result: dict[str, Any]) -> Tensor:
-        if "spread" in result:
-            spread = result["spread"][:, :, : result["prediction"].shape[1]]
-            loss = loss + spread_loss(result["prediction"], spread, result["targets"], result["targets_mask"])
-        for callback in self.callback_handler.callbacks:
-            if isinstance(callback, AddAuxiliaryLoss):  # it changes only its own copy of the loss
-                loss = loss + sum(result[name] for name in callback.losses if name in result)
-        return loss
-
-    def _descend(self, loss: Tensor) -> None:
-        self._loss_is_counted = False
-        if not (self.should_backward and loss.requires_grad):
-            return
-        for callback in self.callback_handler.callbacks:
-            if isinstance(callback, GradAccumulation):  # it too changes only its own copy
-                loss = loss / callback.accumulation_steps
-        self.callback_handler.trigger("on_backward", self, loss=loss)
-        if self.ranks.size > 1:
-            loss = loss * self.ranks.weight(self._scored_targets)
-        loss.backward()
-        self.ranks.average_gradients(self.parameters)
-        if self.should_optimizer_step:
-            self.callback_handler.trigger("on_optimizer_step", self)
-            self._optimizer_step()
 
     def _train_loop(self) -> None:
         trigger = self.callback_handler.trigger

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from pathlib import Path
 
 from basicts.data import BasicTSForecastingDataset
 
@@ -20,6 +21,7 @@ from sensorcast.errors import UserError
 from sensorcast.legacy import data as old_data
 from sensorcast.models.channels import USUAL_CHANNELS
 from sensorcast.reading.options import read_options
+from sensorcast.reading.panels import read_panel
 from sensorcast.runs.identity import digest
 
 log = logging.getLogger("sensorcast")
@@ -69,6 +71,20 @@ def panel_key(config: Config) -> str:
 def _is_stock(config: Config) -> bool:
     stock = (TimeSeriesForecastingDataset, old_data.TimeSeriesForecastingDataset, BasicTSForecastingDataset)
     return resolve(config.DATASET.TYPE) in stock and not config.DATASET.OWN
+
+
+def as_first_read(config: Config, panel: Panel, fingerprint: str | None) -> Panel:
+    """The `panel` of `config`, or the same file read as for format 1 if that is what has the stored `fingerprint`."""
+    param = config.DATASET.PARAM
+    if (
+        fingerprint in (None, panel.fingerprint)
+        or not param.path
+        or not Path(param.path).exists()
+        or panel.schema.sites
+    ):
+        return panel
+    earlier = read_panel(Path(param.path), read_options(param.read), panel.name, levels=False).panel
+    return earlier if earlier.fingerprint == fingerprint else panel
 
 
 def open_panel(config: Config) -> Panel:

@@ -13,7 +13,10 @@ from torch import Tensor, nn, optim
 
 from sensorcast.config.code import resolve
 from sensorcast.config.schema import Config
+from sensorcast.config.sections import Optimizer, Scheduler
 from sensorcast.errors import UserError, unknown
+
+EARLY_STEPS = 9  # the average of the weights forgets faster for about this many
 
 
 @dataclass
@@ -36,8 +39,12 @@ class WarmupCosine:
             group["lr"] = peak * (self.floor + (1 - self.floor) * factor)
 
 
-def _build(key: str, config: Config, library: ModuleType, first: Any, extras: Mapping[str, Any]) -> Any:
-    kind, given = resolve(config[f"{key}.TYPE"]), config[f"{key}.PARAM"]
+def _build(
+    key: str, settings: Optimizer | Scheduler, library: ModuleType, first: Any, extras: Mapping[str, Any]
+) -> Any:
+    """The class that the section `key` names, given `first`, its `settings`, and whichever `extras` it takes."""
+    kind = resolve(settings.TYPE)
+    given = settings.PARAM
     if isinstance(kind, str):
         known = {name: item for name, item in vars(library).items() if isinstance(item, type) and name[0] != "_"}
         known |= {"WarmupCosine": WarmupCosine} if library is optim.lr_scheduler else {}
@@ -55,32 +62,35 @@ def _build(key: str, config: Config, library: ModuleType, first: Any, extras: Ma
 
 
 def build_optimizer(config: Config, parameters: list[nn.Parameter], device: torch.device) -> optim.Optimizer:
+    """The optimiser of `config`, for `parameters` on `device`."""
     adam = config.TRAIN.OPTIM.TYPE in ("Adam", "AdamW") and "foreach" not in config.TRAIN.OPTIM.PARAM
     extras = {"fused": True} if adam and all(p.is_floating_point() for p in parameters) else {}
     # A model with nothing to learn still needs an optimiser for BasicTS's hooks.
     held = parameters or [nn.Parameter(torch.zeros(1, device=device))]
     graphed = bool(config.TRAIN.CUDA_GRAPH) and device.type == "cuda"
-    return _build("TRAIN.OPTIM", config, optim, held, extras | {"capturable": graphed})
+    return _build("TRAIN.OPTIM", config.TRAIN.OPTIM, optim, held, extras | {"capturable": graphed})
 
 
 def build_schedule(config: Config, optimizer: optim.Optimizer) -> Any:
+    """The scheduler of `config` for `optimizer`, or None."""
     if config.TRAIN.LR_SCHEDULER.TYPE is None:
         return None
     watching = config.TRAIN.LR_SCHEDULER.TYPE in ("ReduceLROnPlateau", optim.lr_scheduler.ReduceLROnPlateau)
     extras = {"mode": config.METRICS.BEST} if watching else {}
-    return _build("TRAIN.LR_SCHEDULER", config, optim.lr_scheduler, optimizer, extras)
+    return _build("TRAIN.LR_SCHEDULER", config.TRAIN.LR_SCHEDULER, optim.lr_scheduler, optimizer, extras)
 
 
 class Average:
     """An exponential average of the weights, which is what gets validated and kept. A decay of 0 turns it off."""
 
     def __init__(self, parameters: list[nn.Parameter], decay: float) -> None:
-        self.live, self.decay = [p.data for p in parameters] if decay else [], decay
+        self.decay = decay
+        self.live = [parameter.data for parameter in parameters] if decay else []
         self.weights = [weight.clone() for weight in self.live]
 
     def update(self, step: int) -> None:
         if self.live:  # early on it forgets faster, so that the first weights do not linger
-            torch._foreach_lerp_(self.weights, self.live, 1 - min(self.decay, step / (step + 9)))
+            torch._foreach_lerp_(self.weights, self.live, 1 - min(self.decay, step / (step + EARLY_STEPS)))
 
     @contextmanager
     def applied(self) -> Iterator[None]:
@@ -93,5 +103,6 @@ class Average:
 
 
 def copy_all(targets: list[Tensor], sources: list[Tensor]) -> None:
+    """Copy each of `sources` into the one of `targets` at its place."""
     for target, source in zip(targets, sources, strict=True):
         target.copy_(source)

@@ -26,7 +26,8 @@ def _meeting_place() -> distributed.Store:
 
 class Ranks:
     def __init__(self) -> None:
-        self.rank, self.size = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+        self.rank = int(os.environ.get("RANK", 0))
+        self.size = int(os.environ.get("WORLD_SIZE", 1))
         self.local = int(os.environ.get("LOCAL_RANK", 0))
         self.first = self.rank == 0
 
@@ -35,7 +36,8 @@ class Ranks:
             # Each job has keys of its own: under an earlier job's, a rank would find addresses that are gone.
             attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
             store = distributed.PrefixStore(f"sensorcast/{attempt}/{next(_jobs)}", _meeting_place())
-            backend, bound = ("nccl", device) if device.type == "cuda" else ("gloo", None)
+            backend = "nccl" if device.type == "cuda" else "gloo"
+            bound = device if device.type == "cuda" else None
             distributed.init_process_group(backend, store=store, rank=self.rank, world_size=self.size, device_id=bound)
 
     def leave(self) -> None:
@@ -53,6 +55,7 @@ class Ranks:
                 distributed.all_reduce(tensor)
 
     def from_first(self, value: Any) -> Any:
+        """The `value` that the first rank gives, on every rank."""
         box = [value]
         if self.size > 1:
             distributed.broadcast_object_list(box)

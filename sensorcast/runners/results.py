@@ -110,7 +110,7 @@ class Results:
             run = Run.open(self.folder)
             earlier = run.read(names.SCORES) if run.intact(names.SCORES) else {}
             if "saved" in tallies:
-                run.adopt(f"{names.results(part)}/*.npy")
+                run.adopt(*(name for name in names.SAVED_FORECASTS if name.startswith(names.results(part))))
             run.write(parts | {names.metrics(part): scores, names.SCORES: earlier | {part: record}})
             log.info("%s", self._table(part, scores))
         return scores

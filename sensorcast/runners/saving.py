@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from sensorcast.data.splits import WindowIndex
-from sensorcast.errors import UserError
-from sensorcast.files import make_folder
+from sensorcast.files import PARTIAL, cannot_write, make_folder
 from sensorcast.metrics.tally import Outcome, Tally
 from sensorcast.runners.scoring import Scorer
 
@@ -19,8 +18,11 @@ class SavedForecasts(Tally):
 
     def __init__(self, folder: Path, scorer: Scorer, index: WindowIndex, sample: Outcome) -> None:
         super().__init__(scorer.job.device)
-        self.folder, self.scorer, self.ranks, self.index = folder, scorer, scorer.job.ranks, index
-        self.draft = make_folder(folder.with_name(f".partial-{folder.name}"))
+        self.folder = folder
+        self.scorer = scorer
+        self.ranks = scorer.job.ranks
+        self.index = index
+        self.draft = make_folder(folder.with_name(f"{PARTIAL}{folder.name}"))
         arrays = self._arrays(sample)
         with self._writing():
             for name, array in arrays.items() if self.ranks.first else ():
@@ -34,7 +36,7 @@ class SavedForecasts(Tally):
             yield
         except OSError as error:
             self.discard()
-            raise UserError(f"Cannot write {self.folder}: {error.strerror}. Choose another place.") from error
+            raise cannot_write(self.folder, error) from error
 
     def _arrays(self, outcome: Outcome) -> dict[str, np.ndarray]:
         arrays = {name: x.cpu().numpy() for name, x in self.scorer.in_scoring_units(outcome).items()}
@@ -51,8 +53,8 @@ class SavedForecasts(Tally):
     def finish(self) -> None:
         if self.ranks.first:
             with self._writing():
-                shutil.rmtree(self.folder, ignore_errors=True)
-                self.draft.rename(self.folder)
+                for path in list(self.draft.iterdir()):  # one by one, since the folder may also hold a user's files
+                    path.replace(make_folder(self.folder) / path.name)
 
     def discard(self) -> None:
         if self.ranks.first:

@@ -150,7 +150,7 @@ class CodeMarks:
         module = sys.modules.get(item.__module__) or ModuleType("__main__")
         package = module.__name__.partition(".")[0]
         path = Path(vars(module).get("__file__") or "")
-        inner = list(item.__bases__) if isinstance(item, type) else [getattr(item, "__wrapped__", None)]
+        inner: list[Any] = list(item.__bases__) if isinstance(item, type) else [getattr(item, "__wrapped__", None)]
         if package == "__main__" or "CFG" in vars(module):
             self._add_own_code(item, path.parent)
         elif path.suffix == ".py" and package not in ("torch", "basicts", *sys.stdlib_module_names):

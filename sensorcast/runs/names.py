@@ -51,18 +51,22 @@ def epoch_of(name: str) -> int | None:
 
 
 def metrics(split: str) -> str:
+    """The scores of `split`."""
     return f"{split}_metrics.json"
 
 
 def errors(split: str) -> str:
+    """The sums of errors of `split`."""
     return f"{split}_errors.npz"
 
 
 def examples(split: str) -> str:
+    """A few windows, for the report, of `split`."""
     return f"{split}_examples.npz"
 
 
 def by_lead(split: str) -> str:
+    """Each station variable's scores at each lead of `split`."""
     return f"{split}_by_lead.csv"
 
 
@@ -71,15 +75,11 @@ def results(split: str) -> str:
     return f"{split}_results"
 
 
-# The rest are patterns.
-SAVED_FORECASTS = tuple(f"{results(split)}/*.npy" for split in SPLITS)
+SAVED_ARRAYS = ("prediction", "targets", "targets_mask", "inputs", "site", "origin_time")
+SAVED_FORECASTS = tuple(f"{results(split)}/{array}.npy" for split in SPLITS for array in SAVED_ARRAYS)
 SCORED = (SCORES, *(kind(split) for split in SPLITS for kind in (metrics, errors, examples, by_lead)), *SAVED_FORECASTS)
-FROM_WEIGHTS = (
-    *SCORED,
-    CALIBRATION,
-    REFITTED,
-    REFITTED_CALIBRATION,
-)  # these go when the best weights or the scoring settings change
+# These go when the best weights or the scoring settings change.
+FROM_WEIGHTS = (*SCORED, CALIBRATION, REFITTED, REFITTED_CALIBRATION)
 FROM_DATA = (HISTORY, HISTORY_TIMES, INPUTS, PROFILE, GRAPH, PERCENTILES)
 FROM_FIT = (FITTED, CONFIG, TABLE)
 CHECKPOINTS = ("*_best_val_*.pt", "*_[0-9][0-9][0-9]*.pt")

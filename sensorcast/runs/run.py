@@ -1,6 +1,6 @@
 """A run: what `run.json` says of it, its trained model, and its parts."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,11 @@ from sensorcast.runs.encoding import load_weights
 from sensorcast.runs.parts import FORMAT, Parts
 
 PERCENTILE_GRID = tuple(np.round([0, 0.1, *np.arange(1, 200) / 2, 99.9, 100], 1))
+
+
+def names_a_config(code: Any) -> bool:
+    """Whether `code`, a value of `--model`, is a config rather than a class."""
+    return isinstance(code, Config) or (isinstance(code, str | Path) and str(code).endswith(".py"))
 
 
 class Run(Parts):
@@ -109,51 +114,46 @@ class Run(Parts):
     def calibration(self) -> Calibration | None:
         return Calibration(**self.read(names.CALIBRATION)) if self.facts["quantiles"] else None
 
-    def load_model(self, arch: Any = None, refitted: bool = False) -> nn.Module:
+    @property
+    def channel_order(self) -> Sequence[int]:
+        """For each channel of the data, its place in the order of `models/channels.py`."""
+        return self.facts.get("channel_order", range(USUAL_CHANNELS))
+
+    def config_with(self, code: Any) -> Config:
+        """The run's config with the user's `code` in place of its names: a model's class, a config, or None."""
+        if not names_a_config(code):
+            return self.config | {"MODEL.ARCH": code or self.config.MODEL.ARCH}
+        given = load_config(code)
+        # The run has the settings as they were used, but only a hash of each array among them.
+        used = {key: value for key, value in self.config.MODEL.PARAM.items() if "array (" not in str(value)}
+        own = {key: given[key] for key in ("MODEL.ARCH", "RUNNER", "RUNNER_OWN", "TRAIN.LOSS", "METRICS.FUNCS")}
+        return self.config | own | {"MODEL.PARAM": given.MODEL.PARAM | used}
+
+    def load_model(
+        self, code: Any = None, refitted: bool = False, wrap: Callable[[Config, nn.Module], nn.Module] | None = None
+    ) -> nn.Module:
         """The trained model, on the CPU.
 
-        A user's code is never imported on the folder's word, so `arch` gives it: their class, or else their config,
-        which also brings its runner. With `refitted`, the weights are those trained on every row, if the run has them.
+        Args:
+            code: the user's own class, or their config. Their code is never imported on the folder's word.
+            refitted: take the weights that were trained on every row, if the run has them.
+            wrap: gives the model to use in place of the one that is built, before any weights are put in.
         """
-        weights = names.REFITTED if refitted and self.has(names.REFITTED) else self.facts["checkpoint"]
-        is_config = isinstance(arch, Config) or (isinstance(arch, str | Path) and str(arch).endswith(".py"))
-        self._require_own_code(arch, is_config)
-        if not self.has(weights):
-            raise UserError(f"{self.folder} has no trained weights yet. Run the command that made it again to finish.")
-        config = self.config
-        if is_config:
-            given = load_config(arch)
-            # The run has the settings as they were used, but only a hash of each array among them.
-            param = given.MODEL.PARAM | {key: x for key, x in config.MODEL.PARAM.items() if "array (" not in str(x)}
-            config |= {"MODEL.PARAM": param, "RUNNER": given.RUNNER, "RUNNER_OWN": given.RUNNER_OWN}
-            arch = given.MODEL.ARCH
-        with torch.random.fork_rng(devices=[]):
-            model = self._built(config | {"MODEL.ARCH": arch or config.MODEL.ARCH})
-        load_weights(model, self.read(weights)["model_state_dict"], self.folder / weights)
-        return model.eval()
-
-    def _require_own_code(self, arch: Any, is_config: bool) -> None:
-        hooks = self.facts.get("forecasting_hooks")
-        if hooks and not is_config:
-            raise UserError(
-                f"This run forecasts through `{'`, `'.join(hooks)}` of your own runner, {self.config.RUNNER}. "
-                "Opening a run runs no code, so name its config file with --model."
-            )
         saved = self.config.MODEL.ARCH
-        if arch is None and not (isinstance(saved, str) and is_ours(saved)):
+        if code is None and not (isinstance(saved, str) and is_ours(saved)):
             raise UserError(
                 f"This run uses your own class, {saved}. Opening a run runs no code, so name it with --model."
             )
-
-    def _built(self, config: Config) -> nn.Module:
-        order = self.facts.get("channel_order", range(USUAL_CHANNELS))
-        features = features_in_our_order(config.MODEL.FORWARD_FEATURES, order)
-        model = build_model(config.MODEL.ARCH, config.MODEL.PARAM, self.shape, self.get(names.GRAPH), features)
-        if self.facts.get("forecasting_hooks"):
-            from sensorcast.runners.runner import runner_class  # only the user's config can have brought it
-
-            model = runner_class(config).serve(config, model, self.scaling, order)
-        if config.MODEL.SETUP_GRAPH and "history" not in fields_of(model):  # it makes its parameters on the first call
-            with torch.no_grad():
-                call_model(model.eval(), blank_batch(self.shape), self.shape.output_len)
-        return model
+        weights = names.REFITTED if refitted and self.has(names.REFITTED) else self.facts["checkpoint"]
+        if not self.has(weights):
+            raise UserError(f"{self.folder} has no trained weights yet. Run the command that made it again to finish.")
+        config = self.config_with(code)
+        features = features_in_our_order(config.MODEL.FORWARD_FEATURES, self.channel_order)
+        with torch.random.fork_rng(devices=[]):
+            model = build_model(config.MODEL.ARCH, config.MODEL.PARAM, self.shape, self.get(names.GRAPH), features)
+            model = wrap(config, model) if wrap else model
+            if config.MODEL.SETUP_GRAPH and "history" not in fields_of(model):  # it makes parameters on its first call
+                with torch.no_grad():
+                    call_model(model.eval(), blank_batch(self.shape), self.shape.output_len)
+        load_weights(model, self.read(weights)["model_state_dict"], self.folder / weights)
+        return model.eval()

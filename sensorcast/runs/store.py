@@ -109,7 +109,8 @@ class FolderStore:
                 after[name] = checksum(scratch)
                 scratch.replace(self._staged(name, after[name]))
         for name in self.present(remove):
-            if name not in after:
+            # Saved forecasts are listed only once they are whole, so they are ours even if they are not listed.
+            if name not in after and (name in before or name in names.SAVED_FORECASTS):
                 (self.folder / name).replace(self._staged(name, before.get(name)))
         return after
 
