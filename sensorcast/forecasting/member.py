@@ -52,12 +52,12 @@ class Outlook:
 
 
 class Member:
-    """`arch` is the user's own class, if the run has one. `outer` is the run that holds it, if it is a partner."""
+    """`arch` is the user's own class or config, if the run needs one. `outer` is the run that holds it, if it is a partner."""
 
     def __init__(self, run: Run, arch: Any = None, outer: Run | None = None) -> None:
         self.run = run
         self.arch = arch
-        self.model = plain_kernels(run.load_model(arch, refitted=True))
+        self.model = self._load_model(refitted=True)
         self.fields = fields_of(self.model)
         self.levels = traits(self.model).levels
         self.profile = read_profile(run)
@@ -68,10 +68,17 @@ class Member:
         latest = run.get(names.UPDATED) or (outer or run).get(names.FITTED, {})
         self.learned_until = np.datetime64(latest.get("last_time", run.facts["data"]["last_time"]), "s")
 
+    def _load_model(self, refitted: bool) -> nn.Module:
+        if not self.run.facts.get("forecasting_hooks"):
+            return plain_kernels(self.run.load_model(self.arch, refitted))
+        from sensorcast.runners.serving import model_with_hooks  # it imports BasicTS, which is slow
+
+        return plain_kernels(model_with_hooks(self.run, self.arch, refitted))
+
     @cached_property
     def _scored_model(self) -> nn.Module:
         """The weights that never saw the held-out periods."""
-        return plain_kernels(self.run.load_model(self.arch)) if self.run.has(names.REFITTED) else self.model
+        return self._load_model(refitted=False) if self.run.has(names.REFITTED) else self.model
 
     def _weights_for(self, origin: np.datetime64) -> tuple[nn.Module, Calibration | None]:
         """The newest weights have seen the run's rows, so they do not forecast any of them."""

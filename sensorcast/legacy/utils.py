@@ -12,8 +12,9 @@ from torch import Tensor
 
 from sensorcast.data.panel import Panel
 from sensorcast.datasets.adjacency import load_adj
-from sensorcast.datasets.catalogue import get_regular_settings
-from sensorcast.datasets.descriptions import DAY_OF_WEEK, TIME_OF_DAY
+from sensorcast.datasets.catalogue import data_dir, get_regular_settings
+from sensorcast.datasets.descriptions import CALENDAR_CHANNELS, DAY_OF_WEEK, TIME_OF_DAY
+from sensorcast.datasets.foreign import is_foreign
 from sensorcast.datasets.opening import channel_names, open_data
 from sensorcast.reading.pickles import read_pickle
 
@@ -44,6 +45,8 @@ def _opened(name: str) -> tuple[Panel, list[str]]:
         panel = open_panel()
         return panel, ["value", TIME_OF_DAY, DAY_OF_WEEK, *panel.inputs]
     channels = channel_names(name)
+    if not is_foreign(data_dir() / name):  # the old scripts keep one measured channel
+        channels = [channels[0], *(channel for channel in channels if channel in CALENDAR_CHANNELS)]
     return open_data(name, channels=channels[1:]), channels
 
 

@@ -44,7 +44,7 @@ def _build(
 ) -> Any:
     """The class that the section `key` names, given `first`, its `settings`, and whichever `extras` it takes."""
     kind = resolve(settings.TYPE)
-    given = settings.PARAM
+    given = dict(settings.PARAM)
     if isinstance(kind, str):
         known = {name: item for name, item in vars(library).items() if isinstance(item, type) and name[0] != "_"}
         known |= {"WarmupCosine": WarmupCosine} if library is optim.lr_scheduler else {}
@@ -52,6 +52,8 @@ def _build(
             raise unknown(f"{key}.TYPE", kind, known)
         kind = known[kind]
     names = inspect.signature(kind).parameters
+    if library is optim.lr_scheduler and "verbose" not in names:  # older configs have it, and torch has dropped it
+        given.pop("verbose", None)
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in names.values()):
         for name in given.keys() - names.keys():
             raise unknown("config key", f"{key}.PARAM.{name}", (f"{key}.PARAM.{known}" for known in names))

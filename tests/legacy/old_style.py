@@ -67,6 +67,7 @@ CFG.MODEL.PARAM = dict(supports=supports, sizes=dict(past=6, future=4), in_dim=2
 CFG.METRICS = EasyDict(FUNCS=dict(MAE=masked_mae, RMSE=masked_rmse), TARGET="MAE", NULL_VAL=usual["NULL_VAL"])
 CFG.TRAIN = EasyDict(NUM_EPOCHS=1, LOSS=penalised, LOSS_ARGS=dict(weight=0.1), CUSTOM=dict(LIFT=0.0))
 CFG.TRAIN.OPTIM = EasyDict(TYPE="Adam", PARAM=dict(lr=0.01))
+CFG.TRAIN.LR_SCHEDULER = EasyDict(TYPE="MultiStepLR", PARAM=dict(milestones=[1], verbose=False))
 CFG.TRAIN.CL = EasyDict(WARM_EPOCHS=0, CL_EPOCHS=1, PREDICTION_LENGTH=4)
 CFG.TRAIN.DATA = EasyDict(BATCH_SIZE=32, SHUFFLE=True, COLLATE_FN=None)
 """,
