@@ -16,20 +16,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from sensorcast.config.importing import LIBRARIES, import_file, shipped_folder
+from sensorcast.config.importing import LIBRARIES, import_file
 from sensorcast.errors import UserError
 
-__all__ = [
-    "as_json",
-    "describe",
-    "import_file",
-    "is_data",
-    "is_ours",
-    "resolve",
-    "settings_of",
-    "shipped_folder",
-    "words_in",
-]
 SCALARS = (bool, int, float, str, Path, date, np.generic, Enum, EllipsisType, torch.dtype, torch.device, type(None))
 
 
@@ -122,6 +111,3 @@ def as_json(value: Any, placeless: bool = False) -> Any:
     if placeless:
         return value.__qualname__
     return f"{file}:{value.__qualname__}" if file else name
-
-
-describe = as_json

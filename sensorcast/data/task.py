@@ -1,4 +1,4 @@
-"""A config's data, opened: the record, its split, and the statistics of its training period."""
+"""A config's data: the record, its split, and the statistics of its training period."""
 
 import math
 from collections.abc import Iterator
@@ -21,12 +21,6 @@ from sensorcast.data.windows import Framing, Windows
 from sensorcast.errors import UserError, unknown
 
 FEWEST_SCALING_STEPS = 12  # a late series is scaled by its first season, or by this many steps if that is more
-
-
-def open_panel(config: Config) -> Panel:
-    from sensorcast.runners import opening
-
-    return opening.open_panel(config)
 
 
 def framing_of(config: Config, chained: bool) -> Framing:

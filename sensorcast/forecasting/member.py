@@ -52,7 +52,7 @@ class Outlook:
 
 
 class Member:
-    """`arch` is the user's own class or config, if the run needs one. `outer` is the run that holds it, if it is a partner."""
+    """`arch` is the user's class or config, if the run needs one. `outer` is the run that holds a partner."""
 
     def __init__(self, run: Run, arch: Any = None, outer: Run | None = None) -> None:
         self.run = run

@@ -113,7 +113,12 @@ class Parts:
 
         A part is given as `read` returns it, as text, or as a function that writes it to the path that it is given.
         """
-        encoded = {name: part if callable(part) else encode(name, part) for name, part in parts.items()}
+        encoded = {}
+        for name, part in parts.items():
+            try:
+                encoded[name] = part if callable(part) else encode(name, part)
+            except OSError as error:
+                raise cannot_write(self.folder / name, error) from error
         self.store.change(encoded, tuple(remove))
         if names.DESCRIPTION in parts:
             self.facts = decode(Path(names.DESCRIPTION), encode(names.DESCRIPTION, parts[names.DESCRIPTION]))

@@ -112,3 +112,10 @@ def test_a_stored_run_trains_on_only_under_the_code_that_it_was_trained_with(mon
     command(*words)
     assert "Resuming after epoch 2" in capsys.readouterr().out
     assert read(Path("stid"), "training.json")["epochs"][:2] == read(STORED / "stid", "training.json")["epochs"]
+
+
+def test_evaluate_builds_the_model_as_the_stored_run_had_it(capsys):
+    changed = ["--set", "MODEL.PARAM.width=16", "DATASET.PARAM.fold={day: 5}"]
+    command("evaluate", "-c", "stid_plus.py", "-ckpt", "stid_plus", "--gpus", "cpu", "--out", "again", *changed)
+    found, recorded = (read(Path(name), "test_metrics.json")["overall"]["MAE"] for name in ("again", "stid_plus"))
+    assert found == pytest.approx(recorded) and "other settings of its model" in capsys.readouterr().err
