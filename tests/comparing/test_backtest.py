@@ -15,6 +15,8 @@ from sensorcast.errors import UserError
 BRIEF = {"TRAIN.NUM_EPOCHS": 1, "TRAIN.STEPS_PER_EPOCH": 5}
 HORIZON = 6
 OPTIONS = {"models": ["STID+"], "folds": 2, "first_fit": "2020-01-19", "at": "06:00", "settings": BRIEF, "gpus": "cpu"}
+INPUTS = {"known": ["price"], "past": ["stock"]}
+OPTIONS |= INPUTS
 FOLDS = np.array_split(pd.date_range("2020-01-19 06:00", periods=7), 2)
 
 
@@ -22,7 +24,8 @@ FOLDS = np.array_split(pd.date_range("2020-01-19 06:00", periods=7), 2)
 def table():
     table = pd.DataFrame(tiny_values(600, 2).astype(float), hours(600), ["a", "=b"])
     table.iloc[[300, 465, 466], 0] = np.nan
-    return table
+    price, stock = np.random.default_rng(0).normal(size=(2, 600))
+    return table.assign(price=price, stock=stock)
 
 
 @pytest.fixture(scope="module")
@@ -34,9 +37,9 @@ def test_the_figures_are_those_of_a_loop_over_fit_and_predict(table, found):
     parts = []
     for fold, origins in enumerate(FOLDS, 1):
         known = table[table.index < origins[0]]
-        forecaster = sensorcast.fit(known, HORIZON, model="STID+", settings=BRIEF, gpus="cpu")
+        forecaster = sensorcast.fit(known, HORIZON, model="STID+", settings=BRIEF, gpus="cpu", **INPUTS)
         for origin in origins:
-            part = forecaster.predict(table[table.index < origin], origin=origin)
+            part = forecaster.predict(table[table.index < origin], future=table[origin:][["price"]][:HORIZON])
             scale = part["series"].map(known.diff(24).abs().mean())
             parts.append(part.assign(fold=fold, lead=(part["timestamp"] - origin).dt.seconds // 3600 + 1, scale=scale))
     actual = table.rename_axis("timestamp").reset_index().melt("timestamp", var_name="series").dropna()
@@ -58,7 +61,8 @@ def test_no_forecast_sees_a_later_row(table, found, tmp_path):
         return forecasts[forecasts["timestamp"] < FOLDS[0][2]].reset_index(drop=True)
 
     spoilt = table.copy()
-    spoilt[spoilt.index >= FOLDS[0][1]] = spoilt * -7 + 3000
+    spoilt.loc[FOLDS[0][1] :, ["a", "=b", "stock"]] *= -70
+    spoilt.loc[FOLDS[0][2] :, "price"] += 1000
     sensorcast.backtest(spoilt, HORIZON, tmp_path, **OPTIONS).require_all()
     assert len(first_forecasts(tmp_path)) == 2 * 2 * HORIZON
     pd.testing.assert_frame_equal(first_forecasts(tmp_path), first_forecasts(found.folder), check_exact=True)
