@@ -1,7 +1,6 @@
 """The one way from a user's files or frames to a panel."""
 
 import os
-from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -26,7 +25,7 @@ from sensorcast.reading.tables import TableReader
 from sensorcast.reading.timing import time_columns
 from sensorcast.reading.writing import from_sheet
 
-__all__ = ["Expected", "ReadResult", "read_panel", "require_no_selection", "selection_in"]
+__all__ = ["Expected", "ReadResult", "read_panel"]
 
 _FORECAST_COLUMNS = {"timestamp", "forecast"}
 
@@ -71,7 +70,7 @@ def read_panel(
         panel = replace(panel, name=name)
         files = [file for path in paths for file in (path.rglob("*") if path.is_dir() else [path]) if file.is_file()]
     else:
-        require_no_selection(name, selection)
+        _require_no_selection(name, selection)
         sheets, files = _load_files(paths, reading) if paths else ([], [])
         labels = [FRAME_LABEL] if len(parts) == 1 else [f"DataFrame {at + 1}" for at in range(len(frames))]
         sheets += map(from_frame, frames, labels)
@@ -84,12 +83,7 @@ def read_panel(
     return ReadResult(panel, reading.notes, reading.settled, files)
 
 
-def selection_in(settings: Mapping[str, Any]) -> Selection:
-    """The choice of stations in a config, or in the `settings` that change one."""
-    return Selection(*(settings.get(f"DATASET.PARAM.{key}") for key in ("stations", "count", "box")))
-
-
-def require_no_selection(name: str, selection: Selection) -> None:
+def _require_no_selection(name: str, selection: Selection) -> None:
     """Refuse a `selection` of stations for the table called `name`."""
     if selection != EVERY_STATION:
         raise UserError(f"{name} is one table, so DATASET.PARAM.stations, count and box do not apply. Remove them.")
