@@ -14,7 +14,27 @@ from sensorcast.errors import UserError
 from sensorcast.reading.columns import TEXT_KINDS
 from sensorcast.reading.sheet import Sheet
 
+_NO_FRAME = pd.DataFrame()
 _ADVICE_ON_OPTIONS = re.compile(r"(?<=\.) [A-Z][^.]* --[a-z].*", re.DOTALL)
+
+
+class _PlainSheet(Sheet):
+    """Columns that Arrow has typed already, handed on as they are. It has no frame, and no empty or short rows."""
+
+    def __init__(self, table: pa.Table, label: str) -> None:
+        lines = pd.RangeIndex(2, len(table) + 2)
+        super().__init__(_NO_FRAME, table.column_names, [label], lines, line_word="line")
+        self.table = table
+
+    def numbers(self, at: int | str, blanks: Sequence[str] = ()) -> np.ndarray:
+        return self.table[at].to_numpy()
+
+    def times(self, at: int | str) -> np.ndarray:
+        return self.table[at].to_numpy()
+
+    def text(self, at: int | str) -> tuple[np.ndarray, list[str]]:
+        column = self.table[at].combine_chunks()
+        return column.indices.to_numpy(), [cell.strip() for cell in column.dictionary.to_pylist()]
 
 
 def read_plain(
@@ -40,9 +60,12 @@ def read_plain(
         )
     except (pa.ArrowInvalid, KeyError):
         return None
-    columns = {at: _as_array(column) for at, column in enumerate(table.columns)}
-    lines = pd.RangeIndex(2, len(table) + 2)
-    return Sheet(pd.DataFrame(columns, copy=False), list(types), [label], lines, line_word="line")
+    typed = [column for column in table.columns if not pa.types.is_dictionary(column.type)]
+    times = [column for column in typed if pa.types.is_timestamp(column.type)]
+    may_have_empty_rows = all(column.null_count for column in typed)
+    if may_have_empty_rows or any(column.null_count for column in times):
+        return None
+    return _PlainSheet(table, label)
 
 
 def read_plain_integers(data: bytes, label: str) -> Sheet | None:
@@ -55,13 +78,6 @@ def read_plain_integers(data: bytes, label: str) -> Sheet | None:
         return None
     names = [str(at) for at in range(cells.shape[1])]
     return Sheet(pd.DataFrame(cells), names, [label], pd.RangeIndex(1, len(cells) + 1), line_word="line")
-
-
-def _as_array(column: pa.ChunkedArray) -> np.ndarray | pd.Categorical:
-    if not pa.types.is_dictionary(column.type):
-        return column.to_numpy()
-    codes = column.combine_chunks()
-    return pd.Categorical.from_codes(codes.indices.to_numpy(), codes.dictionary.to_pylist(), validate=False)
 
 
 @contextmanager
@@ -79,6 +95,8 @@ def without_options(label: str) -> Iterator[None]:
 
 def whole_rows(sheet: Sheet) -> Sheet:
     """`sheet` without its empty rows. A row with too few cells is refused, since the file may have been cut off."""
+    if isinstance(sheet, _PlainSheet):
+        return sheet
     blank = np.ones(sheet.rows, bool)
     for position in sorted(range(len(sheet.names)), key=lambda at: sheet.kinds[at] in TEXT_KINDS):  # text is slower
         if not blank.any():

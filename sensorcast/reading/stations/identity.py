@@ -75,14 +75,9 @@ class NoaaList:
         )
         if not {"USAF", "WBAN", *numbers} <= set(sheet.names):
             raise UserError(f"{file.label} is not NOAA's list of stations. Fetch it again from NOAA, or remove it.")
-
-        def cells(name: str) -> list[str]:
-            codes, distinct = sheet.text(name) if name in sheet.names else (np.zeros(sheet.rows, int), [""])
-            return [distinct[code] for code in codes.tolist()]
-
-        self.ids = [f"{usaf:0>6}-{wban:0>5}" for usaf, wban in zip(cells("USAF"), cells("WBAN"), strict=True)]
-        self.icao_codes = cells("ICAO")
-        self.last_days = cells("END")
+        self._sheet = sheet
+        numbered = zip(self._cells("USAF"), self._cells("WBAN"), strict=True)
+        self.ids = [f"{usaf:0>6}-{wban:0>5}" for usaf, wban in numbered]
         self.rows = {station: row for row, station in enumerate(self.ids)}
         self.places = np.stack([sheet.numbers(name) for name in numbers], axis=1)
         # NOAA's ways of saying that it does not know.
@@ -94,14 +89,28 @@ class NoaaList:
         if station in self.rows:
             return self.places[self.rows[station]]
         rows = self._rows_of(id_keys([station]))
-        return self.places[max(rows, key=self.last_days.__getitem__)] if rows else None
+        return self.places[max(rows, key=self._last_days.__getitem__)] if rows else None
 
     def widened(self, keys: set[Key]) -> set[Key]:
         """`keys`, and the others of the entries that have one of them."""
         return keys.union(*(self._keys_of(row) for row in self._rows_of(keys)))
 
+    def _cells(self, name: str) -> list[str]:
+        if name not in self._sheet.names:
+            return [""] * self._sheet.rows
+        codes, distinct = self._sheet.text(name)
+        return [distinct[code] for code in codes.tolist()]
+
+    @cached_property
+    def _icao_codes(self) -> list[str]:
+        return self._cells("ICAO")
+
+    @cached_property
+    def _last_days(self) -> list[str]:
+        return self._cells("END")
+
     def _keys_of(self, row: int) -> set[Key]:
-        return id_keys([self.ids[row], self.icao_codes[row]])
+        return id_keys([self.ids[row], self._icao_codes[row]])
 
     def _rows_of(self, keys: set[Key]) -> list[int]:
         return sorted({row for key in keys for row in self._rows_by_key.get(key, ())})
