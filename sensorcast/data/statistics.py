@@ -52,4 +52,7 @@ def own_scaling(values: np.ndarray) -> Scaling:
 def percentiles(values: np.ndarray, observed: np.ndarray, levels: tuple[float, ...] = PERCENTILES) -> np.ndarray:
     """(series, level) thresholds of a (step, series) block; NaN for a series that was never observed."""
     columns = (column[seen] for column, seen in zip(values.T, observed.T, strict=True))
-    return np.array([np.percentile(c, levels) if len(c) else np.full(len(levels), np.nan) for c in columns], np.float32)
+    unknown = np.full(len(levels), np.nan)
+    # NumPy sorts several times faster than it selects.
+    found = [np.percentile(np.sort(one), levels, overwrite_input=True) if len(one) else unknown for one in columns]
+    return np.array(found, np.float32)

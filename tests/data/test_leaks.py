@@ -82,6 +82,10 @@ def forecasts(job, panel, origin, training):
     batches = Batches(panel, job.task.windows, job.scaling, job.device, job.task.profile)
     torch.manual_seed(0)
     batch = batches.inputs(np.array([0]), np.array([origin]), job.fields)
+    if "targets" in job.fields:  # for its loss
+        batch |= batches.targets(
+            job.task.windows.targets(np.array([0]), np.array([origin]), job.task.framing.output_len)
+        )
     result = call_model(job.model.train(training), batch, job.task.framing.output_len)
     present = torch.cat([result["prediction"], *result.get("spread", ()), *result.get("quantiles", ())], dim=1)
     return [*result.get("past_prediction", ()), *present]
