@@ -7,7 +7,7 @@ from pathlib import Path
 from sensorcast.datasets.stations.synthetic import write_stations
 from sensorcast.datasets.synthetic import sensor_table
 from sensorcast.errors import UserError
-from sensorcast.files import make_folder
+from sensorcast.files import make_folder, write_text
 from sensorcast.forecasting.fitting import fit
 
 log = logging.getLogger("sensorcast")
@@ -33,10 +33,12 @@ def run_demo(out: Path | None) -> None:
     if any(make_folder(out).iterdir()) and not (out / METERS).exists():
         raise UserError(f"{out} is not empty. Choose a new folder for the demo.")
     log.info("STID on synthetic data: 8 generated meters, 24 hours ahead.")
-    sensor_table(8, 24 * 7 * 12).to_csv(out / METERS)
+    if not (out / METERS).exists():  # the user may have edited an earlier demo's data
+        write_text(out / METERS, sensor_table(8, 24 * 7 * 12).to_csv())
     stid = fit(out / METERS, 24, out / "stid", model="STID", settings=BRIEF | SMALL_STID)
     log.info("\nTSSM on synthetic data: 3 generated weather stations over 4 years, 24 hours ahead.")
-    write_stations(out / STATIONS, stations=3, first_year=2020, years=4)
+    if not (out / STATIONS).exists():
+        write_stations(out / STATIONS, stations=3, first_year=2020, years=4)
     tssm = fit(out / STATIONS, 24, out / "tssm", model="TSSM", settings=BRIEF | SMALL_TSSM)
     log.info("\nTest MAE on synthetic data. These scores say nothing about real data.")
     log.info("\n%s\n\n%s", *(one.scores.round(2).to_string() for one in (stid, tssm)))

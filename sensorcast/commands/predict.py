@@ -1,5 +1,6 @@
 """Forecast from a run and recent data."""
 
+import logging
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from sensorcast.commands._options import (
     add_trained,
     reading_options,
 )
+
+log = logging.getLogger("sensorcast")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -29,9 +32,29 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from sensorcast.forecasting.output import predict_to_files
+    from sensorcast.files import require_replaceable
+    from sensorcast.forecasting.forecaster import load_to_predict
+    from sensorcast.forecasting.output import is_forecast_file, require_forecast_name, write_forecast
 
-    asked = {
-        name: getattr(args, name) for name in ("quantiles", "threshold", "percentile", "future", "origin", "explain")
-    }
-    predict_to_files(args.run, args.data, args.out, args.plot, args.model, asked, reading_options(args))
+    out = args.out
+    picture = (out or Path("forecast")).with_suffix(".png") if args.plot is True else args.plot
+    if out:
+        require_forecast_name(out)
+    if picture:
+        from sensorcast.reporting.forecast import plot_forecast, require_drawable
+
+        require_drawable(picture)
+    forecaster = load_to_predict(args.run, args.model)
+    situation = forecaster.situation(args.data or None, args.future, args.origin, reading_options(args))
+    if out:
+        require_replaceable(out, is_forecast_file, forecaster.new_rows.files)
+    forecast = forecaster.forecast(situation, args.quantiles, args.threshold, args.percentile, args.explain)
+    write_forecast(forecast, out)
+    if forecast.empty:
+        log.warning("The forecast has no rows: the data has never had a value at these times of the week.")
+        return
+    if out:
+        log.info("The forecast, from %s to %s, is in %s", forecast["timestamp"].min(), forecast["timestamp"].max(), out)
+    if picture:
+        plot_forecast(forecaster.recent(situation), forecast, picture, situation.schema)
+        log.info("The picture is %s", picture)

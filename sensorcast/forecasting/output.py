@@ -1,19 +1,14 @@
-"""The files that `sensorcast predict` writes."""
+"""A forecast as a file."""
 
-import logging
 import sys
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from sensorcast.errors import UserError
-from sensorcast.files import output_file, require_replaceable
-from sensorcast.forecasting.forecaster import load_to_predict
+from sensorcast.files import output_file
 from sensorcast.text import spreadsheet_safe
 
-log = logging.getLogger("sensorcast")
 ENDINGS = (".csv", ".csv.gz", ".parquet")
 HEADERS = (["timestamp", "series", "forecast"], ["timestamp", "series", "variable", "forecast"])
 
@@ -50,35 +45,6 @@ def write_forecast(forecast: pd.DataFrame, out: Path | None) -> None:
         safe.to_csv(scratch, index=False)
 
 
-def predict_to_files(
-    run: Path,
-    data: list[Path],
-    out: Path | None,
-    plot: Path | bool | None,
-    model: Any,
-    asked: Mapping[str, Any],
-    reading: Mapping[str, Any],
-) -> None:
-    """The command `predict`. `asked` holds the other arguments of `Forecaster.predict`, by name."""
-    picture = (out or Path("forecast")).with_suffix(".png") if plot is True else plot
-    if out is not None and not out.name.lower().endswith(ENDINGS):
+def require_forecast_name(out: Path) -> None:
+    if not out.name.lower().endswith(ENDINGS):
         raise UserError(f"Cannot write a forecast to {out}. End its name with one of {', '.join(ENDINGS)}.")
-    if picture:
-        from sensorcast.reporting.forecast import plot_forecast, require_drawable
-
-        require_drawable(picture)
-    forecaster = load_to_predict(run, model)
-    situation = forecaster.situation(data or None, asked["future"], asked["origin"], reading)
-    if out is not None:
-        require_replaceable(out, is_forecast_file, forecaster.new_rows.files)
-    forecast = forecaster.forecast(
-        situation, asked["quantiles"], asked["threshold"], asked["percentile"], asked["explain"]
-    )
-    write_forecast(forecast, out)
-    if forecast.empty:
-        log.warning("The forecast has no rows: the data has never had a value at these times of the week.")
-    elif out is not None:
-        log.info("The forecast, from %s to %s, is in %s", forecast["timestamp"].min(), forecast["timestamp"].max(), out)
-    if picture:
-        plot_forecast(forecaster.recent(situation), forecast, picture, situation.schema)
-        log.info("The picture is %s", picture)

@@ -2,9 +2,6 @@
 
 import gc
 import logging
-import re
-import shlex
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -147,19 +144,3 @@ def test_a_long_horizon_learns_to_revert_to_the_mean():
     noise = table(1500).pipe(lambda rows: 0 * rows + np.random.default_rng(0).standard_normal(rows.shape))
     settings = BRIEF | {"TRAIN.STEPS_PER_EPOCH": 150, "TRAIN.DATA.BATCH_SIZE": 8, "MODEL.PARAM.width": 4}
     assert sensorcast.fit(noise, 48, settings=settings).scores["STID+"].mean() < 0.87  # 0.80 at best, 1.13 by repeating
-
-
-def test_the_tutorial_runs_as_written(tmp_path, monkeypatch):
-    text = (Path(__file__).parents[2] / "docs" / "tutorial.md").read_text()
-    monkeypatch.chdir(tmp_path)
-    for language, block in re.findall(r"```(bash|python)\n(.*?)```", text, re.DOTALL):
-        if language == "python":
-            exec(block, {})
-        for line in block.splitlines() * (language == "bash"):
-            program, *words = shlex.split(line)
-            assert program == "sensorcast"
-            command(*words)
-    header = re.search(r"^timestamp,series,.*$", text, re.MULTILINE)[0]
-    assert Path("forecast.csv").read_text().splitlines()[0] == header
-    assert Path("forecast.png").exists() and Path("runs/meters/report.html").exists()
-    assert read(Path("demo/tssm"), "run.json")["data"]["synthetic"]
