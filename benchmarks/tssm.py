@@ -54,7 +54,7 @@ def warm_up(layer: torch.nn.Module) -> None:
 def time_step(case: str, contender: str, store: Path) -> dict[str, Any]:
     config, size, steps = CASES[case]
     if contender == "mambapy":
-        fused.selective_scan = on_mambapy
+        fused.selective_scan = on_mambapy  # type: ignore[assignment]
     job = make_job(config, store, {"MODEL.PARAM.kernel": "auto" if contender == "sensorcast" else "twin"})
     with tempfile.TemporaryDirectory() as folder, working_in(job, Path(folder), job.facts()):
         runner = launch.runner_class(job.config)(job, Path(folder))

@@ -7,6 +7,7 @@ import pytest
 import torch
 from helpers import tiny_config
 
+from sensorcast import fit
 from sensorcast.baselines.TSSM.arch.surroundings import (
     fill_from_each_other,
     local_plane,
@@ -172,6 +173,23 @@ def test_a_run_that_was_not_trained_for_new_stations_refuses_one():
     job = job_for(stations(), "TSSM+", new_stations=False)
     with pytest.raises(UserError, match="only the stations that it was fitted on"):
         forecast(job, batch_of(job, np.array([0]), np.array([ORIGIN])) | {"site": torch.tensor([-1])})
+
+
+def test_the_exported_model_reads_every_kind_of_input(tmp_path):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    panel = stations()
+    settings = {"MODEL.PARAM.hidden": 16, "MODEL.PARAM.depth": 1, "MODEL.PARAM.direction": "circular"}
+    settings |= {"TRAIN.NUM_EPOCHS": 1, "TRAIN.STEPS_PER_EPOCH": 5, "TRAIN.DATA.BATCH_SIZE": 8}
+    forecaster = fit(panel, HORIZON, model="TSSM+", settings=settings, until=panel.times[ORIGIN])
+    session = onnxruntime.InferenceSession(forecaster.export(tmp_path / "model.onnx"))
+    given = forecaster.model_inputs(panel, origin=panel.times[ORIGIN + 5])
+    assert {"known", "past"} <= given.keys()
+    exported = session.run(["forecast"], given)[0]
+    table = forecaster.predict(panel, origin=panel.times[ORIGIN + 5])
+    for (site, name), rows in table.groupby(["series", "variable"], observed=True):
+        wanted = exported[panel.schema.sites.index(site), :, panel.series.index(name)]
+        np.testing.assert_allclose(rows["forecast"], wanted, rtol=1e-3, atol=1e-2)
+    assert len(table) == HORIZON * 8  # none for the station with no vane
 
 
 def test_the_neighbour_upwind_weighs_most():

@@ -58,9 +58,8 @@ class Lookback(nn.Module):
         speeds = [place for place, name in enumerate(s.variables) if WIND_SPEED_NAMES.match(name)]
         self.speed = speeds[0] if speeds and self.angles else None  # of the first angle
         self.day = DAY // s.seconds if s.daily_cycle and 2 <= DAY / s.seconds <= s.input_len else 0  # in steps
-        self.travel_hours = LONG_TRAVEL_HOURS if s.output_len * s.seconds > LONG_HORIZON else TRAVEL_HOURS
-        if self.speed is None:
-            self.travel_hours = TRAVEL_HOURS[:1]
+        hours = LONG_TRAVEL_HOURS if s.output_len * s.seconds > LONG_HORIZON else TRAVEL_HOURS
+        self.travel_hours = [0.0] if self.speed is None else list(hours)
 
         gain = torch.ones(self.channels)
         if PRESSURE.name in s.variables:
