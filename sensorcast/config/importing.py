@@ -143,6 +143,13 @@ def _is_outdated(name: str, folder: Path) -> bool:
     return path.is_file() and path.read_bytes() != running_source(module)
 
 
+def _top_folder(path: Path) -> Path:
+    """The highest folder that a relative import in the file at `path` reaches, as `from ..arch import Net` does."""
+    nodes = ast.walk(ast.parse(path.read_bytes(), str(path)))
+    level = max((node.level for node in nodes if isinstance(node, ast.ImportFrom)), default=1)
+    return path.parents[min(max(level, 1), len(path.parents)) - 1]
+
+
 def import_file(path: Path) -> ModuleType:
     """Run the Python file at `path` as a member of its folder."""
     path = path.resolve()
@@ -150,7 +157,9 @@ def import_file(path: Path) -> ModuleType:
     if any(_is_outdated(name, path.parent) for name in _imported):
         for name in _imported:  # the others may hold objects of the outdated one
             sys.modules.pop(name, None)
-    name = f"{_package_for(path.parent)}.{path.stem.replace('.', '_')}"
+    _package_for(path.parent)
+    top = _top_folder(path)
+    name = ".".join([_package_for(top), *path.parent.relative_to(top).parts, path.stem.replace(".", "_")])
     loader = _Loader(name, str(path), Importer(path.parent, old=False))
     spec = importlib.util.spec_from_file_location(name, path, loader=loader, submodule_search_locations=None)
     assert spec is not None

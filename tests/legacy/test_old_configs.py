@@ -58,6 +58,13 @@ def test_the_old_names_hold_only_inside_the_old_code(config):
         from basicts.data import TimeSeriesForecastingDataset  # noqa: F401
 
 
+def test_a_config_may_lie_below_its_model(config):
+    below = config.parent / "configs" / "PEMS08.py"
+    below.parent.mkdir()
+    below.write_text(config.read_text().replace("from .", "from .."))
+    assert launch.make_job(load_config(below), "cpu").identity == launch.make_job(load_config(config), "cpu").identity
+
+
 def test_each_release_keeps_its_own_split(config):
     def origins():
         task = launch.make_job(load_config(config), "cpu").task
