@@ -53,7 +53,7 @@ class TrainingLoop(Steps):
         self.best_metrics: dict[str, float] = {}
         self.epoch = 0
         self.global_steps = 1
-        self._step: Callable[[Batch], None] = self._newer_step
+        self._learn: Callable[[Batch], None] = self._newer_step
 
     def train(self, cfg: Any = None) -> None:
         try:
@@ -128,7 +128,7 @@ class TrainingLoop(Steps):
         self.train_time_predictor = TimePredictor(self.start_step, self.num_steps)
         self.loss_sums = torch.zeros(2, dtype=torch.float64, device=self.job.device)
         graphed = self.config.TRAIN.CUDA_GRAPH
-        learn = GraphedStep(self._step, self.optimizer, self.job.device) if graphed else self._step
+        learn = GraphedStep(self._learn, self.optimizer, self.job.device) if graphed else self._learn
         for epoch in range(self.start_epoch + 1, self.num_epochs + 1):
             if self.should_training_stop:
                 break

@@ -74,7 +74,7 @@ class SimpleTimeSeriesForecastingRunner(OlderHooks):
         fields = [name for name in fields_of(model) if name not in GIVEN_BY_THE_CALL]
         if older:
             self.model = without_adapter(model) if isinstance(model, OlderForward) else model
-            self._step = self._older_step
+            self._learn = self._older_step
             fields = [*(fields if "inputs" in fields else ()), *CALENDAR_FIELDS, *FURTHER_FIELDS]
             self.forecasting = rerouted(model, self._older_forecast, fields)
         elif hooks.overridden(type(self), ["_forward"]):
