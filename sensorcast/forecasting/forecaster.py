@@ -156,13 +156,22 @@ class Forecaster:
         checks.require_lookback(situation)
         measured = situation.panel.observed.any(axis=1, keepdims=True)
         checks.require_known_inputs(situation, measured & checks.open_at(situation, self._closed, situation.horizon))
-        return model_inputs(situation, np.arange(situation.sites))
+        return model_inputs(self.member, situation, np.arange(situation.sites))
 
-    def export(self, path: str | Path, quantiles: Any = None) -> Path:
-        """Write the model, with its scaling and the `quantiles` at these levels, to the ONNX file `path`."""
+    def export(
+        self, path: str | Path, quantiles: Any = None, *, from_rows: bool = False, years: float | None = None
+    ) -> Path:
+        """Write the model, with its scaling, to an ONNX file.
+
+        Args:
+            path: The file.
+            quantiles: Levels, by default 0.1 and 0.9 if the model has them.
+            from_rows: Let it take raw recent rows, and not the windows that `model_inputs` makes.
+            years: With `from_rows`, for how long after the run's end it knows the calendar. By default up to 10.
+        """
         from sensorcast.forecasting.exporting import export
 
-        return export(self.member, self.history, quantile_levels(self.run, quantiles), Path(path))
+        return export(self, Path(path).expanduser(), quantiles, from_rows, years)
 
     def save(self, folder: str | Path) -> Path:
         """Write the run to a new or empty `folder`."""
