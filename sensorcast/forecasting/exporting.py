@@ -116,6 +116,7 @@ def _traced(model: nn.Module, example: Mapping[str, Tensor], outputs: list[str],
                 output_names=outputs,
                 dynamic_shapes=(({0: torch.export.Dim(axis)},) * len(example),),
                 dynamo=True,
+                optimize=False,  # it drops the guard in x / (y + 1e-9) as an added zero. ONNX Runtime has its own
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
@@ -129,10 +130,17 @@ def _traced(model: nn.Module, example: Mapping[str, Tensor], outputs: list[str],
     return program
 
 
+def _constant(value: Any) -> Any:
+    """The tensor that a `value` of the graph always holds, or None."""
+    while value.producer() and value.producer().op_type == "Identity":
+        value = value.producer().inputs[0]
+    return value.const_value
+
+
 def _tidy_nodes(graph: Any) -> None:
     for number, node in enumerate(graph.all_nodes()):
         node.metadata_props.clear()  # stack traces, with this machine's paths
-        table = node.inputs[0].const_value if node.op_type == "Gather" else None
+        table = _constant(node.inputs[0]) if node.op_type == "Gather" else None
         if table is not None and table.size == 1 and (message := REFUSALS.get(table.numpy().item())):
             node.name = f"{message}. ({number})"  # names must differ
 

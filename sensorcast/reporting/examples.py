@@ -18,15 +18,16 @@ MOST_ROWS = 8
 
 def _timeline(scored: Scored, window: int, column: int, direction: bool) -> Timeline:
     found = scored.examples
-    inputs, targets, prediction = (found[name][window, :, column] for name in ("inputs", "targets", "prediction"))
+    inputs, targets = (found[name][window, :, column] for name in ("inputs", "targets"))
     times = scored.run.clock.index(found["times"][window])
-    observed = np.append(inputs, targets)
-    if scored.run.schema.sites and np.isnan(observed).all():  # the station does not measure it
-        return Timeline((times, observed), (times[len(inputs) :], targets), {}, direction)
-    bands = {}
-    if "low" in found:
-        bands["80% interval"] = found["low"][window, :, column], found["high"][window, :, column]
-    return Timeline((times, observed), (times[len(inputs) :], prediction), bands, direction)
+
+    def where_scored(name: str) -> np.ndarray:
+        """So that closed hours, and variables that a station lacks, show no forecast."""
+        return np.where(np.isnan(targets), np.nan, found[name][window, :, column])
+
+    bands = {"80% interval": (where_scored("low"), where_scored("high"))} if "low" in found else {}
+    forecast = times[len(inputs) :], where_scored("prediction")
+    return Timeline((times, np.append(inputs, targets)), forecast, bands, direction)
 
 
 def example_grid(scored: Scored, title: str, backdrop: Backdrop | None = None) -> Figure:

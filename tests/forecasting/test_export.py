@@ -142,7 +142,7 @@ def test_absent_rows_and_markers_are_gaps_and_an_empty_series_has_no_forecast(sh
     for name in list(feeds)[1:]:
         feeds[name][absent] = np.nan
     np.testing.assert_array_equal(run_rows(session, untidy)["forecast"], run_rows(session, feeds)["forecast"])
-    assert (run_rows(session, feeds)["forecast"] != whole).any()
+    assert np.abs(run_rows(session, feeds)["forecast"] - whole).max() > 0
     feeds["values"][:, 1] = np.nan
     assert np.isnan(run_rows(session, feeds)["forecast"]).tolist() == [[False, True, False]] * HORIZON
 
@@ -241,6 +241,7 @@ def stations():
 
 def fit_stations(stations, model):
     changes = QUICK | {"MODEL.PARAM.kernel": "twin", "TRAIN.DATA.BATCH_SIZE": 4, "VAL.STRIDE": 29, "TEST.STRIDE": 29}
+    changes |= {"MODEL.PARAM.depth": 1, "MODEL.PARAM.hidden": 16} if model == "TSSM+" else {}
     return sensorcast.fit(part(stations, 1200), HORIZON, model=model, settings=changes)
 
 
