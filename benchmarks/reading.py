@@ -29,7 +29,7 @@ TABLES = (
     ("long", 100, 10_000_000),
     ("wide", 20_000, 1_000_000),
 )
-READERS = {"sensorcast": read_panel, "pandas": partial(pd.read_csv, parse_dates=["time"])}
+READERS: dict[str, Callable[[Path], object]] = {"sensorcast": read_panel, "pandas": partial(pd.read_csv, parse_dates=["time"])}
 FRAMES = ((1, 100_000), (20, 500_000), (400, 400_000))  # series and rows
 LAST_STEPS = 672
 HOSTILE_CELLS = 750_000_000
@@ -87,7 +87,7 @@ def recent_rows() -> None:
         fitted = read_panel(frame, ReadOptions(known=("weather",)))
         panel = fitted.panel
         expected = Expected(panel.schema, panel.times[-1], fitted.options, panel)
-        record = {"series": series, "rows": rows}
+        record: dict[str, float] = {"series": series, "rows": rows}
         for name, steps in (("all_ms", None), ("last_ms", LAST_STEPS)):
             work = partial(read_panel, frame, expected=replace(expected, last_steps=steps))
             record[name] = 1000 * processor_seconds(work, 10)

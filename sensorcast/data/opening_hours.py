@@ -26,7 +26,7 @@ def closed_slots(panel: Panel) -> np.ndarray | None:
 
 def _closed_at_site(observed: np.ndarray, slot: np.ndarray, slots: int) -> np.ndarray:
     closed = np.zeros((slots, observed.shape[1]), bool)
-    for series, (first, stop) in enumerate(observed_spans(observed.T)):
+    for series, (first, stop) in enumerate(observed_spans(observed.T[..., None])):
         seen = observed[first:stop, series]
         if seen.all():
             continue

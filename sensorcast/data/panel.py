@@ -80,7 +80,7 @@ class Panel:
         last = int(self.spans[:, 1].max())
         if self.schema.sites or self.block(0, last - 1, last)[1].any():
             return last
-        return int(observed_spans(self.block(0)[1].any(axis=1)[None])[0, 1])
+        return int(observed_spans(self.block(0)[1][None])[0, 1])
 
 
 def fingerprint(*arrays: np.ndarray) -> str:
@@ -132,7 +132,7 @@ def make_panel(
         calendar=calendar,
         values=stored,
         observed=observed,
-        spans=observed_spans(observed.any(axis=2)) if schema.sites else np.array([[0, len(times)]]),
+        spans=observed_spans(observed) if schema.sites else np.array([[0, len(times)]]),
         fingerprint=fingerprint(*contents),
         inputs=inputs,
         static=static,
@@ -142,7 +142,8 @@ def make_panel(
 
 
 def observed_spans(observed: np.ndarray) -> np.ndarray:
-    """(row, 2) from a (row, step) mask: the first step observed and the step after the last, or zeros if none is."""
+    """(site, 2) from a (site, step, series) mask: the first step with a value and the one after the last, or zeros."""
+    observed = np.asarray(observed.any(axis=2))
     first = observed.argmax(axis=1)
     stop = observed.shape[1] - observed[:, ::-1].argmax(axis=1)
     return np.where(observed.any(axis=1, keepdims=True), np.stack([first, stop], axis=1), 0)

@@ -49,7 +49,7 @@ def require_lookback(situation: Situation) -> None:
 
 def _alive(situation: Situation) -> np.ndarray:
     """(site, series): those with values that the model can forecast from."""
-    measured = situation.panel.observed.any(axis=1)
+    measured = np.asarray(situation.panel.observed.any(axis=1))
     if "series" in situation.fields:  # such a model also forecasts from the earlier days and weeks alone
         return measured
     in_lookback = np.isfinite(situation.lookback).any(axis=1)
@@ -108,7 +108,7 @@ def open_at(situation: Situation, closed: np.ndarray | None, times: np.ndarray) 
     sites, series = min(shape[0], closed.shape[0]), min(shape[2], closed.shape[2])
     shut[:sites, :, :series] = closed[:sites, slots, :series]
     assert panel.positions is not None
-    steps = np.flatnonzero(panel.observed.any(axis=(0, 2))[panel.positions])
+    steps = np.flatnonzero(np.asarray(panel.observed.any(axis=(0, 2)))[panel.positions])
     same_slot = slots[:, None] == week_slots(panel.clock, panel.times[steps])
     reopened = same_slot.astype(np.float32) @ panel.observed[:, panel.positions[steps]].astype(np.float32) > 0
     return ~shut | reopened

@@ -95,7 +95,7 @@ def fit(
     with tempfile.TemporaryDirectory(prefix="sensorcast-") as scratch, single_bar(_most_steps(task, second)):
         folder = folder or Path(scratch, "run")
         own = _trained(folder, task, gpus)
-        partner = second and _trained(Path(scratch, "partner"), second, gpus)
+        partner = None if second is None else _trained(Path(scratch, "partner"), second, gpus)
         with locked(folder):
             parts = _fit_parts(source, own, partner, shape, gpus)
             parts[names.FITTED]["tuned"] = None if tune is None else tuned

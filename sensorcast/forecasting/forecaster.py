@@ -34,7 +34,7 @@ class Forecaster:
         second = partner_of(run)
         arch_is_partners = second is not None and not is_ours(second.config.MODEL.ARCH)
         self.member = Member(run, None if arch_is_partners else arch)
-        self.partner = second and Member(second, arch if arch_is_partners else None, outer=run)
+        self.partner = None if second is None else Member(second, arch if arch_is_partners else None, outer=run)
         self.partner_weight: float = run.get(names.FITTED, {}).get("partner_weight", 0.0)
         self.steps_wanted = max(member.steps_wanted for member in (self.member, self.partner) if member)
         self.model = self.member.model

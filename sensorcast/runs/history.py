@@ -61,7 +61,7 @@ def read_history(run: Run) -> Panel:
         calendar=schema.clock.calendar(times),
         values=values,
         observed=observed,
-        spans=observed_spans(observed.any(axis=2)) if schema.sites else np.array([[0, len(times)]]),
+        spans=observed_spans(observed) if schema.sites else np.array([[0, len(times)]]),
         fingerprint=run.facts["data"]["fingerprint"],
         inputs=inputs,
         static=static,

@@ -63,7 +63,7 @@ def test_every_set_prepares_from_a_file_of_its_own_form(monkeypatch, name):
     [
         ("METR-LA.csv", SPEEDS.rename_axis(None).to_csv()),
         ("metr-la.csv", ("Speeds;;;\r\n\r\n" + SPEEDS.to_csv(sep=";", decimal=",")).encode("utf-16")),
-        ("METR-LA.csv", "\ufeff" + SPEEDS[::-1].to_csv(lineterminator=",\r\n") + ",,,\r\n"),
+        ("METR-LA.csv", "\ufeff" + SPEEDS[::-1].to_csv(lineterminator="\n").replace("\n", ",\r\n") + ",,,\r\n"),
         ("METR-LA.csv", SPEEDS.to_csv(date_format="%d/%m/%Y %H:%M").replace("\n", "\n,,,\n", 9)),
         ("speeds.csv.gz", gzip.compress(CSV.encode())),
         ("METR-LA.txt.gz", BARE),
