@@ -29,7 +29,10 @@ TABLES = (
     ("long", 100, 10_000_000),
     ("wide", 20_000, 1_000_000),
 )
-READERS: dict[str, Callable[[Path], object]] = {"sensorcast": read_panel, "pandas": partial(pd.read_csv, parse_dates=["time"])}
+READERS: dict[str, Callable[[Path], object]] = {
+    "sensorcast": read_panel,
+    "pandas": partial(pd.read_csv, parse_dates=["time"]),
+}
 FRAMES = ((1, 100_000), (20, 500_000), (400, 400_000))  # series and rows
 LAST_STEPS = 672
 HOSTILE_CELLS = 750_000_000
