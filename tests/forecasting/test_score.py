@@ -97,9 +97,10 @@ def test_each_interval_has_its_coverage():
 def test_what_cannot_be_scored_is_counted():
     actual, expected = readings()
     actual.iloc[300:305, 0] = np.nan
+    expected.iloc[480, 0] = np.nan
     card = sensorcast.score(daily(expected), actual[250:-30].drop(columns="007"))
-    assert list(card.left_out.values()) == [60, 20, 5, 480]
-    assert card.by_series["values"].to_dict() == {"hall": 435, "=1+1": 440}
+    assert list(card.left_out.values()) == [60, 20, 5, 1, 480]
+    assert card.by_series["values"].to_dict() == {"hall": 434, "=1+1": 440}
     assert card.by_lead.loc[11, "values"] == 38  # the first forecast keeps its leads, though it starts before the rows
     assert "60 values that have not come yet" in str(card) and "lack '007'" in str(card)
     assert "begin too late" in sensorcast.score(forecast_of(expected, 240), actual[240:]).verdict

@@ -124,7 +124,10 @@ def beside_actuals(saved: Saved, panel: Panel, horizon: int | None, duplicates: 
         rows["origin"] += (rows["step"] - rows["origin"]) // horizon * horizon
     rows["lead"] = rows["step"] - rows["origin"] + 1
     known = rows["column"] >= 0
-    rows = _once_each(rows[known], saved, panel, duplicates)
+    blank = known & ~np.isfinite(rows["forecast"])
+    if (blank == known).all():
+        raise UserError("The column `forecast` holds no numbers. Give the files as `predict` wrote them.")
+    rows = _once_each(rows[known & ~blank], saved, panel, duplicates)
 
     site, series = np.divmod(rows["column"].to_numpy(), len(panel.series))
     step = rows["step"].to_numpy()
@@ -136,6 +139,7 @@ def beside_actuals(saved: Saved, panel: Panel, horizon: int | None, duplicates: 
         "have not come yet": int((step >= panel.end).sum()),
         "lie before the actuals begin": int((step < 0).sum()),
         "fall in gaps of the actuals": int((~observed & (step >= 0) & (step < panel.end)).sum()),
+        "are blank in the forecasts": int(blank.sum()),
         "are of series that the actuals lack": int((~known).sum()),
     }
     if not observed.any():

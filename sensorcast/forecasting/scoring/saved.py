@@ -125,14 +125,15 @@ def _appended_forecasts(names: np.ndarray, times: np.ndarray) -> np.ndarray:
 
 
 def _rows(sheet: Sheet, clock: Clock, reading: Reading) -> pd.DataFrame:
-    is_header = _cells(sheet, "timestamp") == sheet.names[sheet.position("timestamp")]  # from `predict >> all.csv`
+    written = _cells(sheet, "timestamp")
+    is_header = written == sheet.names[sheet.position("timestamp")]  # from `predict >> all.csv`
     parts = is_header.cumsum()[~is_header]
     sheet = sheet.take(~is_header)
     levels = {at: found[1].replace(",", ".") for at, key in enumerate(sheet.keys) if (found := QUANTILE.fullmatch(key))}
     columns = {sheet.position("forecast"): "forecast"} | {at: f"q{float(level):g}" for at, level in levels.items()}
     values, positions = read_numbers(sheet, list(columns), reading, required=True)
     rows = pd.DataFrame(values, columns=[columns[at] for at in positions])
-    kept = np.isfinite(rows["forecast"].to_numpy())
+    kept = np.isfinite(rows["forecast"].to_numpy()) | (written[~is_header] != "")
     rows = rows[kept]
     sheet = sheet.take(kept)
     parts = parts[kept]
