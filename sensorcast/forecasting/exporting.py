@@ -103,6 +103,8 @@ def rows_model(forecaster: "Forecaster", levels: list[float], years: float | Non
 
 def _traced(model: nn.Module, example: Mapping[str, Tensor], outputs: list[str], axis: str, name: str) -> Any:
     """The ONNX program of `model`, which messages call `name`. The first axis of each input is free, as `axis`."""
+    from onnxscript import optimizer
+
     exporter = logging.getLogger("torch.onnx")
     level = exporter.level
     try:
@@ -116,7 +118,7 @@ def _traced(model: nn.Module, example: Mapping[str, Tensor], outputs: list[str],
                 output_names=outputs,
                 dynamic_shapes=(({0: torch.export.Dim(axis)},) * len(example),),
                 dynamo=True,
-                optimize=False,  # it drops the guard in x / (y + 1e-9) as an added zero. ONNX Runtime has its own
+                optimize=False,  # its rewrites take the guard in x / (y + 1e-9) for an added zero
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
@@ -125,22 +127,17 @@ def _traced(model: nn.Module, example: Mapping[str, Tensor], outputs: list[str],
     finally:
         exporter.setLevel(level)
     assert program is not None
+    optimizer.fold_constants(program.model)  # ONNX Runtime warns of each constant that it cannot fold itself
+    optimizer.remove_unused_nodes(program.model)
     if any(one.shape and isinstance(one.shape[0], int) for one in program.model.graph.inputs):
         raise UserError(f"{name} cannot be exported with a free {axis} size.")
     return program
 
 
-def _constant(value: Any) -> Any:
-    """The tensor that a `value` of the graph always holds, or None."""
-    while value.producer() and value.producer().op_type == "Identity":
-        value = value.producer().inputs[0]
-    return value.const_value
-
-
 def _tidy_nodes(graph: Any) -> None:
     for number, node in enumerate(graph.all_nodes()):
         node.metadata_props.clear()  # stack traces, with this machine's paths
-        table = _constant(node.inputs[0]) if node.op_type == "Gather" else None
+        table = node.inputs[0].const_value if node.op_type == "Gather" else None
         if table is not None and table.size == 1 and (message := REFUSALS.get(table.numpy().item())):
             node.name = f"{message}. ({number})"  # names must differ
 

@@ -108,7 +108,7 @@ def step_of(panel, time):
     return int(np.searchsorted(panel.times, np.datetime64(time)))
 
 
-def test_raw_rows_need_only_numpy_and_onnxruntime(shops, plus, exported, tmp_path):
+def test_raw_rows_need_only_numpy_and_onnxruntime(shops, plus, exported, tmp_path, capfd):
     path, _, about = exported
     assert list(about["inputs"]) == ["times", "values", "known:heat", "known:sky", "past:visits"]
     assert about["inputs"]["known:sky"] == {"axes": ["row"], "categories": ["a", "b"]}
@@ -117,6 +117,7 @@ def test_raw_rows_need_only_numpy_and_onnxruntime(shops, plus, exported, tmp_pat
     np.savez(tmp_path / "rows.npz", **raw_rows(recent, about["inputs"]))
     script = Path(__file__).with_name("onnx_alone.py")
     subprocess.run([sys.executable, script, path, tmp_path / "rows.npz", tmp_path / "found.npz"], check=True)
+    assert "constant fold" not in capfd.readouterr().err
     assert_as_predicted(dict(np.load(tmp_path / "found.npz")), plus.predict(recent), plus, quantiles=True)
 
 

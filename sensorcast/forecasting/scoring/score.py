@@ -93,7 +93,12 @@ def score(
 
     # The options describe the actuals. Forecasts take them only where their own cells leave a doubt.
     options = read_options(reading)
-    hints = ReadOptions(date_order=options.date_order, decimal=options.decimal, encoding=options.encoding)
+    hints = ReadOptions(
+        date_order=options.date_order,
+        decimal=options.decimal,
+        encoding=options.encoding,
+        missing=tuple(Reading(options).gap_words),
+    )
     of_forecasts = Reading(expected=Expected(panel.schema, panel.times[0], hints))
     saved = read_saved(forecasts, panel.clock, of_forecasts)
     for note in of_forecasts.notes:
