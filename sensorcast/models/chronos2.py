@@ -6,7 +6,7 @@ Its weights stay in the Hugging Face cache. They are no part of this module's st
 import hashlib
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -72,6 +72,9 @@ class Chronos2Settings:
     output_len: int
     known: list[int] = field(default_factory=list)
     past: list[int] = field(default_factory=list)
+    holidays: int = 0  # how many of the known inputs, at their end, are holidays
+    # Its look-back holds too few holidays to learn from, and each input costs as much time as the series does.
+    reads_holidays: bool = False
 
 
 def _array(values: Tensor | None, mask: Tensor | None) -> np.ndarray | None:
@@ -100,11 +103,13 @@ class Chronos2(nn.Module):
 
     @staticmethod
     def sizes(shape: Shape) -> dict[str, Any]:
-        return {name: getattr(shape, name) for name in ("input_len", "output_len", "known", "past")}
+        return {name: getattr(shape, name) for name in ("input_len", "output_len", "known", "past", "holidays")}
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         super().__init__()
-        self.settings = read_settings(Chronos2Settings, config)
+        settings = read_settings(Chronos2Settings, config)
+        unread = 0 if settings.reads_holidays else settings.holidays
+        self.settings = replace(settings, known=settings.known[: len(settings.known) - unread])
         absent = [role for role in ("known", "past") if not getattr(self.settings, role)]
         self.unused_fields = [name for role in absent for name in (role, f"{role}_mask")]
         weights_folder()  # so that a missing package or network stops a comparison before anything is trained

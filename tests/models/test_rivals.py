@@ -31,7 +31,9 @@ def shop():
 
 
 def fit(shop, model, out=None, **settings):
-    return sensorcast.fit(shop[:-24], 24, out, model=model, known=["price"], past=["stock"], settings=settings)
+    return sensorcast.fit(
+        shop[:-24], 24, out, model=model, known=["price"], past=["stock"], holidays="DE", settings=settings
+    )
 
 
 def fitted_trees(seed):
