@@ -2,4 +2,4 @@
 
 from sensorcast.baselines.TSSM.recipe import weekly
 
-CFG = weekly("Electricity", batch_size=2)
+CFG = weekly("Electricity", batch=2)

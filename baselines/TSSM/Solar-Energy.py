@@ -2,4 +2,4 @@
 
 from sensorcast.baselines.TSSM.recipe import weekly
 
-CFG = weekly("Solar-Energy", batch_size=2)
+CFG = weekly("Solar-Energy", batch=2)

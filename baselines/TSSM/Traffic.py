@@ -2,4 +2,4 @@
 
 from sensorcast.baselines.TSSM.recipe import weekly
 
-CFG = weekly("Traffic", batch_size=2)
+CFG = weekly("Traffic", batch=2)

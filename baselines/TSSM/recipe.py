@@ -54,9 +54,9 @@ def _tssm(fold: dict[str, int], param: dict[str, Any]) -> dict[str, Any]:
     return {"RUNNER": FoldedForecastingRunner, "DATASET.PARAM.fold": fold, **model}
 
 
-def tssm(fold: dict[str, int], **param: Any) -> dict[str, Any]:
-    """The small TSSM. `fold` is its period and number of past rows, and `param` changes its `MODEL.PARAM`."""
-    return _tssm(fold, FAITHFUL | SMALL | param) | _training(learning_rate=0.006, weight_decay=0.3)
+def tssm(fold: dict[str, int], rate: float = 0.006, **param: Any) -> dict[str, Any]:
+    """The small TSSM. `fold` is its period and past rows, `rate` its learning rate, and `param` its `MODEL.PARAM`."""
+    return _tssm(fold, FAITHFUL | SMALL | param) | _training(learning_rate=rate, weight_decay=0.3)
 
 
 def station_tssm(*, past_years: int, **param: Any) -> dict[str, Any]:
@@ -84,7 +84,7 @@ def tssm_plus(fold: dict[str, int] | None = None, **param: Any) -> dict[str, Any
     }
 
 
-def budget(*, epochs: int, steps_per_epoch: int, batch_size: int, stride: int = VALIDATION_STRIDE) -> dict[str, Any]:
+def budget(epochs: int, steps_per_epoch: int, batch_size: int, stride: int = VALIDATION_STRIDE) -> dict[str, Any]:
     """The length of training. Every `stride`-th window of the validation period is scored after each epoch."""
     return {
         "TRAIN.NUM_EPOCHS": epochs,
@@ -122,10 +122,10 @@ def stations(name: str, *settings: dict[str, Any]) -> Any:
     )
 
 
-def weekly(name: str, batch_size: int = 8) -> Any:
-    """The hourly table `name`, folded by week, with four past weeks."""
+def weekly(name: str, batch: int = 8) -> Any:
+    """The hourly table `name`, folded by week, with four past weeks. A step trains on `batch` windows."""
     split = {"DATASET.PARAM.train_val_test_ratio": get_regular_settings(name)["TRAIN_VAL_TEST_RATIO"]}
-    training = budget(epochs=6, steps_per_epoch=200, batch_size=batch_size, stride=5)
+    training = budget(epochs=6, steps_per_epoch=200, batch_size=batch, stride=5)
     return _config(name, split, tssm({"week": 4}), training)
 
 
