@@ -5,6 +5,7 @@ from typing import Any
 
 from sensorcast.data.clock import DAY
 from sensorcast.data.shape import Shape
+from sensorcast.data.weather import WEATHER
 from sensorcast.families import Family, Range
 
 from .loss import balanced_mae
@@ -17,6 +18,7 @@ STATION_YEARS_TO_FOLD, TABLE_YEARS_TO_FOLD = 1.5, 5  # with less, TSSM folds by 
 MOST_TOKENS = 32  # in a window
 FEW_VARIABLES = 16
 LONGEST_LOOKBACK = 288  # steps
+LEAST_WEATHER_VARIABLES = 2
 YEARS_FOR_CLIMATOLOGY = 1  # TSSM+ must have seen every season
 STEPS_PER_ROOT_YEAR = 30  # in each epoch, for the square root of the station-years of hourly data
 LEAST_STEPS, MOST_STEPS = 40, 2000
@@ -48,8 +50,10 @@ def _tssm_plus(shape: Shape) -> dict[str, Any]:
 
 
 def _suits(shape: Shape) -> int:
-    """TSSM+ is built on a climatology by time of day, and was tried only on steps of an hour."""
-    return 2 if shape.stations and shape.seconds < DAY and _years(shape) >= YEARS_FOR_CLIMATOLOGY else 0
+    """TSSM+ is made for the weather. On stations with other variables, STID+ was as accurate and faster."""
+    weather = {variable.name for variable in WEATHER}.intersection(shape.variables)
+    is_weather = len(weather) >= LEAST_WEATHER_VARIABLES and shape.seconds < DAY
+    return 2 if shape.stations and is_weather and _years(shape) >= YEARS_FOR_CLIMATOLOGY else 0
 
 
 def _budget(shape: Shape) -> dict[str, Any]:

@@ -201,10 +201,10 @@ def test_the_neighbour_upwind_weighs_most():
     assert not upwind_means(values, 0 * mask, apart, sources, torch.full((3,), 0.1)).any()
 
 
-def test_fit_takes_tssm_plus_only_for_stations_with_a_year_of_days():
-    hourly = Shape(48, 24, 5, training_steps=2 * 8760, stations=3)
+def test_fit_takes_tssm_plus_only_for_a_year_of_weather_by_the_hour():
+    hourly = Shape(48, 24, 5, training_steps=2 * 8760, stations=3, variables=["TMP", "DEW"])
     assert FAMILY.suits(hourly)
-    for change in ({"stations": 0}, {"training_steps": 4000}, {"seconds": 86400}):
+    for change in ({"stations": 0}, {"training_steps": 4000}, {"seconds": 86400}, {"variables": ["pm25", "TMP"]}):
         assert not FAMILY.suits(dataclasses.replace(hourly, **change))
 
 
