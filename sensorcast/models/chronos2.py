@@ -25,7 +25,7 @@ REPOSITORY = "amazon/chronos-2"
 FILES = ["config.json", "model.safetensors"]
 INSTALL = 'pip install "chronos-forecasting>=2.0"'
 CONTEXT = 2048  # it can read 8,192 steps, at several times the cost
-MOST_FORECASTS = 200  # each takes about a third of a second on one core, and as much again for each input
+MOST_FORECASTS = 100  # each takes about a third of a second on one core, and as much again for each input
 VARIATES_AT_ONCE = 32
 MOST_REMEMBERED = 4096
 # A run forecasts its validation windows several times: to validate, to calibrate, to blend and to score.
