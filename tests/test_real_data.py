@@ -42,6 +42,6 @@ def test_a_short_fit_beats_the_seasonal_repeat_on_isd_lite(real_data):
     brief = {"TRAIN.NUM_EPOCHS": 1, "VAL.STRIDE": 97, "TEST.STRIDE": 13}
     forecaster = sensorcast.fit(real_data / "ISD-Lite", 24, settings=brief)
     assert (forecaster.scores["TSSM+"] < forecaster.scores["seasonal repeat"]).all()
-    assert forecaster.run.config["DATASET.PARAM.split_dates"][0].startswith("2019-06")
+    assert forecaster.run.config["DATASET.PARAM.split_dates"][0].startswith("2019-10")
     forecast = forecaster.predict(real_data / "ISD-Lite")
     assert forecast["series"].nunique() == 6  # Leadville's record ends in 2017

@@ -99,7 +99,7 @@ class Situation:
 
     def _panel(self) -> Panel:
         steps = self._steps_read()
-        times = np.append(self.times[steps], np.datetime64("NaT"))  # the last position stays empty
+        times = np.append(self.times[steps], np.datetime64("NaT", "s"))  # the last position stays empty
         positions = np.full(len(self.times), len(steps))
         positions[steps] = np.arange(len(steps))
         layers = [Layer(panel, self.schema, times) for panel in self.sources.panels]

@@ -342,5 +342,5 @@ def test_a_sum_over_part_of_a_step_is_a_gap():
 
 def test_hours_that_are_never_open_are_gaps():
     frame = clean(12 * 24 * 70, "5min", "2024-01-01", names=["a"])
-    market = frame[(frame.index.dayofweek == 5) & (frame.index.hour == 9)]
+    market = frame[(frame.index.day_of_week == 5) & (frame.index.hour == 9)]
     assert_holds(read(market), market.asfreq("5min"))

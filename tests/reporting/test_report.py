@@ -157,7 +157,7 @@ def test_weekdays_have_their_true_names(stid, monkeypatch):
 
 def test_identities_may_be_switched_off(tmp_path):
     changes = BRIEF | {"MODEL.PARAM": WIDTHS | {"node_dim": 1, "if_T_i_D": False, "if_D_i_W": False}}
-    nodes, *notes = stid_figures.figures(Run.open(train_table(tmp_path, changes, tiny_values(series=2), ["a", "b"])))
+    nodes, *notes = stid_figures.figures(Run.open(train_table(tmp_path, changes, tiny_values(), list("abc"))))
     assert {"a", "b"} <= set(words(nodes.figure))
     assert [note.text.split()[1] for note in notes] == ["time", "weekday"]
 
