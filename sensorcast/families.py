@@ -15,20 +15,20 @@ Recipe = Callable[[Shape], dict[str, Any]]  # the dotted config keys that make o
 
 
 @dataclass(frozen=True)
-class Variant:
+class Entry:
     """One row of a comparison."""
 
     label: str
     model: Any  # anything that `compare --models` takes
     changes: Mapping[str, Any] = field(default_factory=dict)  # as for `--set`
-    weights_of: str | None = None  # the label of an earlier variant, whose weights are scored instead of training
+    weights_of: str | None = None  # the label of an earlier entry, whose weights are scored instead of training
 
 
 @dataclass(frozen=True)
 class Study:
     about: str
     config: str  # a shipped config, which `-c` replaces
-    variants: Callable[[Mapping[str, Any]], Sequence[Variant]]  # from the base config
+    entries: Callable[[Mapping[str, Any]], Sequence[Entry]]  # from the base config
 
 
 @dataclass(frozen=True)

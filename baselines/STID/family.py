@@ -1,15 +1,15 @@
 """What the core knows of this folder."""
 
-from sensorcast.families import Family, Range, Space, Study, Variant
+from sensorcast.families import Entry, Family, Range, Space, Study
 
 from .plus_recipe import plus_budget, plus_recipe
 from .recipe import long_model, traffic_model
 
 ABLATION = [
-    Variant("STID", "STID"),
-    Variant("no node identity", "STID", {"MODEL.PARAM.if_node": False}),
-    Variant("no time of day", "STID", {"MODEL.PARAM.if_T_i_D": False}),
-    Variant("no day of week", "STID", {"MODEL.PARAM.if_D_i_W": False}),
+    Entry("STID", "STID"),
+    Entry("no node identity", "STID", {"MODEL.PARAM.if_node": False}),
+    Entry("no time of day", "STID", {"MODEL.PARAM.if_T_i_D": False}),
+    Entry("no day of week", "STID", {"MODEL.PARAM.if_D_i_W": False}),
 ]
 
 SPACES: dict[str, Space] = {

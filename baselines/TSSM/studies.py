@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sensorcast.data.weather import WEATHER
-from sensorcast.families import Study, Variant
+from sensorcast.families import Entry, Study
 from sensorcast.reading.stations import BOXES
 
 SMALL, PLUS = "TSSM/Weather5K-NL", "TSSM/Weather5K-NL_plus"
@@ -14,8 +14,8 @@ FOLD = "DATASET.PARAM.fold"
 PAPERS_PARTS = {"MODEL.PARAM.summary": 0, "MODEL.PARAM.two_way": False}
 
 
-def _tssm(label: str, changes: Mapping[str, Any] | None = None) -> Variant:
-    return Variant(label, "TSSM", {**PAPERS_PARTS, **(changes or {})})
+def _tssm(label: str, changes: Mapping[str, Any] | None = None) -> Entry:
+    return Entry(label, "TSSM", {**PAPERS_PARTS, **(changes or {})})
 
 
 def _settings(**param: Any) -> dict[str, Any]:
@@ -28,20 +28,20 @@ def _variants(about: str, changes: Mapping[str, Mapping[str, Any]]) -> Study:
 
 def _modes(about: str, key: str, labels: Mapping[str, Any]) -> Study:
     """Other ways to score the same weights."""
-    modes = [Variant(label, "TSSM", {key: value}, weights_of="TSSM") for label, value in labels.items()]
+    modes = [Entry(label, "TSSM", {key: value}, weights_of="TSSM") for label, value in labels.items()]
     return Study(about, SMALL, lambda _: [_tssm("TSSM"), *modes])
 
 
-def _extremes(_: Mapping[str, Any]) -> list[Variant]:
+def _extremes(_: Mapping[str, Any]) -> list[Entry]:
     return [
         _tssm("TSSM"),
         _tssm("size erased", _settings(keep_size=False)),
         _tssm("no historical scan", _settings(branches="TV")),
-        Variant("ridge", "ridge"),
+        Entry("ridge", "ridge"),
     ]
 
 
-def _history(config: Mapping[str, Any]) -> list[Variant]:
+def _history(config: Mapping[str, Any]) -> list[Entry]:
     """A later start leaves fewer past rows, and fewer years to train on."""
     last_year = int(config["DATASET.PARAM.split_dates"][0][:4]) - 1  # of training
     variants = [_tssm("TSSM")]
@@ -51,26 +51,26 @@ def _history(config: Mapping[str, Any]) -> list[Variant]:
     return variants
 
 
-def _iteration(_: Mapping[str, Any]) -> list[Variant]:
+def _iteration(_: Mapping[str, Any]) -> list[Entry]:
     variants = [_tssm("direct 240", {"DATASET.PARAM.output_len": 240})]
     for hours in (120, 48):
         length, rounds = {"DATASET.PARAM.output_len": hours}, 240 // hours
         variants.append(_tssm(f"direct {hours}", length))
-        variants.append(Variant(f"{hours} x {rounds}", "TSSM", length | {"EVAL.ROUNDS": rounds}, f"direct {hours}"))
+        variants.append(Entry(f"{hours} x {rounds}", "TSSM", length | {"EVAL.ROUNDS": rounds}, f"direct {hours}"))
     return variants
 
 
-def _aligned(config: Mapping[str, Any]) -> list[Variant]:
+def _aligned(config: Mapping[str, Any]) -> list[Entry]:
     stacked = {FOLD: config[FOLD], "DATASET.PARAM.stack": True}
-    aligned = [Variant(f"{name}, aligned", name, stacked) for name in PEERS]
-    return [_tssm("TSSM"), *(Variant(name, name) for name in PEERS), *aligned]
+    aligned = [Entry(f"{name}, aligned", name, stacked) for name in PEERS]
+    return [_tssm("TSSM"), *(Entry(name, name) for name in PEERS), *aligned]
 
 
-def _regions(_: Mapping[str, Any]) -> list[Variant]:
-    return [Variant(f"{name}, {box}", name, {"DATASET.PARAM.box": box}) for box in BOXES for name in ("TSSM", *PEERS)]
+def _regions(_: Mapping[str, Any]) -> list[Entry]:
+    return [Entry(f"{name}, {box}", name, {"DATASET.PARAM.box": box}) for box in BOXES for name in ("TSSM", *PEERS)]
 
 
-def _departures(_: Mapping[str, Any]) -> list[Variant]:
+def _departures(_: Mapping[str, Any]) -> list[Entry]:
     """The shipped model, with each departure from the paper taken back in turn."""
     taken_back = {
         "no summary": _settings(summary=0),
@@ -80,10 +80,10 @@ def _departures(_: Mapping[str, Any]) -> list[Variant]:
         "no year dropout": _settings(year_dropout=0.0),
         "single-step tokens": _settings(patch=1),
     }
-    return [Variant("TSSM", "TSSM"), *(Variant(label, "TSSM", changes) for label, changes in taken_back.items())]
+    return [Entry("TSSM", "TSSM"), *(Entry(label, "TSSM", changes) for label, changes in taken_back.items())]
 
 
-def _additions(_: Mapping[str, Any]) -> list[Variant]:
+def _additions(_: Mapping[str, Any]) -> list[Entry]:
     """Each part is taken from TSSM+ in turn. The scans, which are off, are added."""
     switches = ("anomalies", "wind_vector", "changes", "linear_path", "place", "upwind", "daily_cycle", "recent_rows")
     changes = {f"no {name.replace('_', ' ')}": _settings(**{name: False}) for name in switches}
@@ -91,8 +91,8 @@ def _additions(_: Mapping[str, Any]) -> list[Variant]:
     changes["MSE loss"] = {"TRAIN.LOSS": "MSE"}
     changes["with scans"] = _settings(scans=True) | {FOLD: {"year": 2}}
     changes["circular direction"] = _settings(direction="circular")
-    changed = [Variant(label, "TSSM+", one) for label, one in changes.items()]
-    return [Variant("TSSM+", "TSSM+"), *changed, Variant("ridge", "ridge")]
+    changed = [Entry(label, "TSSM+", one) for label, one in changes.items()]
+    return [Entry("TSSM+", "TSSM+"), *changed, Entry("ridge", "ridge")]
 
 
 STUDIES = {

@@ -17,7 +17,7 @@ import pandas as pd
 from sensorcast.comparing import backtest_results, tables
 from sensorcast.comparing.backtest_results import BACKTEST, BY_SERIES, Results
 from sensorcast.comparing.folds import fold_origins
-from sensorcast.comparing.planning import BASE_MODEL_ONLY, require_buildable, run_key, variants_for
+from sensorcast.comparing.planning import BASE_MODEL_ONLY, entries_for, require_buildable, run_key
 from sensorcast.comparing.running import require_count, require_one_device, run_once
 from sensorcast.config.schema import Config
 from sensorcast.data.clock import DAY
@@ -114,11 +114,11 @@ def _rivals(
 ) -> list[Rival]:
     """`first` are `fit`'s options for the first model, and `rest` for the others. What is wrong is refused here."""
     rivals: list[Rival] = []
-    for variant in variants_for([*models, *ALWAYS]):
-        options = (rest if rivals else first) | {"model": variant.model}
-        config, _ = plan(panel, horizon, variant.model, options["settings"])
+    for entry in entries_for([*models, *ALWAYS]):
+        options = (rest if rivals else first) | {"model": entry.model}
+        config, _ = plan(panel, horizon, entry.model, options["settings"])
         require_buildable(Task(config, panel, is_chained(config)))
-        rivals.append(Rival(variant.label, config, options))
+        rivals.append(Rival(entry.label, config, options))
     return rivals
 
 

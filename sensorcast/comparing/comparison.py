@@ -10,13 +10,13 @@ from typing import Any
 import pandas as pd
 
 from sensorcast.comparing import documents, records, tables
-from sensorcast.comparing.planning import Plan, Planner, Source, variants_for
+from sensorcast.comparing.planning import Plan, Planner, Source, entries_for
 from sensorcast.comparing.running import require_count, require_one_device, run_all
 from sensorcast.comparing.summary import COMPARISON, FORMAT, Contest, ranked_split, summarise
 from sensorcast.config.loading import load_config
 from sensorcast.data.panel import Panel
 from sensorcast.errors import UserError, unknown
-from sensorcast.families import Variant, families
+from sensorcast.families import Entry, families
 from sensorcast.files import OutputFolder, json_text, read_json
 from sensorcast.models.registry import is_config
 from sensorcast.runs import slug
@@ -101,11 +101,11 @@ def _planners(
     return [[Planner(source, {**changes, **length}, panels) for length in lengths] for source in sources]
 
 
-def _places(variant: Variant, datasets: Sequence[str]) -> Sequence[int]:
+def _places(entry: Entry, datasets: Sequence[str]) -> Sequence[int]:
     """The base configs beside which a model runs. A config has data of its own, so it runs only beside that."""
-    if len(datasets) == 1 or not is_config(variant.model):
+    if len(datasets) == 1 or not is_config(entry.model):
         return range(len(datasets))
-    own = load_config(variant.model).DATASET.NAME
+    own = load_config(entry.model).DATASET.NAME
     return [place for place, dataset in enumerate(datasets) if dataset == own] or [0]
 
 
@@ -135,11 +135,11 @@ def compare(
         own_budget: the models that keep the epochs and batch size of their own configs.
     """
     sources = [config] if isinstance(config, str | Path | Mapping) else list(config)
-    variants = variants_for([models] if isinstance(models, str) else models)
-    if not variants or not sources:
+    entries = entries_for([models] if isinstance(models, str) else models)
+    if not entries or not sources:
         raise UserError("There is no model to compare, or no config. Name them with --models and -c.")
-    labels = {str(variant.model): variant.label for variant in variants}
-    labels |= {variant.label: variant.label for variant in variants}
+    labels = {str(entry.model): entry.label for entry in entries}
+    labels |= {entry.label: entry.label for entry in entries}
     keeping = [str(name) for name in ([own_budget] if isinstance(own_budget, str) else own_budget)]
     for name in keeping:
         if name not in labels:
@@ -147,10 +147,10 @@ def compare(
 
     by_config = _planners(sources, horizons, changes or {})
     datasets = [planners[0].base.DATASET.NAME for planners in by_config]
-    places = [_places(variant, datasets) for variant in variants]
+    places = [_places(entry, datasets) for entry in entries]
     planned = []
     for place, planners in enumerate(by_config):
-        present = [variant for variant, its_places in zip(variants, places, strict=True) if place in its_places]
+        present = [entry for entry, its_places in zip(entries, places, strict=True) if place in its_places]
         if not present:
             raise UserError(f"Every model is a config for other data than {datasets[place]}. Leave that -c out.")
         planned += [(planner, planner.plan(present, [labels[name] for name in keeping])) for planner in planners]
@@ -177,5 +177,5 @@ def study(
     if name not in known:
         raise unknown("study", name, known)
     planner = Planner(config or known[name].config, changes or {})
-    plans = planner.plan(known[name].variants(planner.base))
+    plans = planner.plan(known[name].entries(planner.base))
     return _carry_out([(planner, plans)], Path(out), seeds, gpus, published, name, known[name].about)

@@ -15,7 +15,7 @@ from sensorcast.config.schema import BUDGET_KEYS, Config
 from sensorcast.data.panel import Panel
 from sensorcast.data.task import Task
 from sensorcast.errors import UserError, unknown
-from sensorcast.families import Variant
+from sensorcast.families import Entry
 from sensorcast.models.building import build_model
 from sensorcast.models.builtin_settings import builtin_name, builtin_settings
 from sensorcast.models.choosing import BATCH_SIZE, equal_batch, is_chained, resized_param, with_model
@@ -52,12 +52,12 @@ def _label(model: Any) -> str:
     return Path(model).stem if str(model).endswith(".py") else str(model).rpartition(":")[2]
 
 
-def variants_for(models: Sequence[Any]) -> list[Variant]:
-    """A variant for each of `models`. A class or a file is labelled by its short name, unless another has that too."""
+def entries_for(models: Sequence[Any]) -> list[Entry]:
+    """An entry for each of `models`. A class or a file is labelled by its short name, unless another has that too."""
     models = list(dict.fromkeys(models))
     labels = [_label(model) for model in models]
     return [
-        Variant(label if labels.count(label) == 1 else as_json(model), model)
+        Entry(label if labels.count(label) == 1 else as_json(model), model)
         for label, model in zip(labels, models, strict=True)
     ]
 
@@ -145,28 +145,28 @@ class Planner:
         data = self.base.DATASET
         return None if data.PARAM.path else find_model(model).config_for(data.PARAM.dataset_name or data.NAME)
 
-    def _config(self, variant: Variant, own: Config | None, own_budget: bool) -> Config:
-        if variant.model == model_name(self.base):
-            config = with_model(self.base, variant.model, self.shape, variant.changes)
-        elif own is not None and is_config(variant.model):
+    def _config(self, entry: Entry, own: Config | None, own_budget: bool) -> Config:
+        if entry.model == model_name(self.base):
+            config = with_model(self.base, entry.model, self.shape, entry.changes)
+        elif own is not None and is_config(entry.model):
             config = resized(own, self.shared)
             budget = self.base.budget() | {BATCH_SIZE: equal_batch(config, self.base)}
-            config = with_changes(config | budget, variant.changes)
+            config = with_changes(config | budget, entry.changes)
         else:
-            config = with_model(self.base, variant.model, self.shape, {**self.shared, **variant.changes}, own)
+            config = with_model(self.base, entry.model, self.shape, {**self.shared, **entry.changes}, own)
         if own_budget:
             if own is None:
                 raise UserError(
-                    f"{variant.label} has no config for {self.base.DATASET.NAME}, so it has no budget of its own. "
+                    f"{entry.label} has no config for {self.base.DATASET.NAME}, so it has no budget of its own. "
                     "Leave it out of --own-budget, or name a config file in its place."
                 )
             config |= own.budget() | {BATCH_SIZE: own[BATCH_SIZE]}
-        elif own is not None and config.TRAIN.TIME_LIMIT and BATCH_SIZE not in {**self.changes, **variant.changes}:
+        elif own is not None and config.TRAIN.TIME_LIMIT and BATCH_SIZE not in {**self.changes, **entry.changes}:
             config |= {BATCH_SIZE: own[BATCH_SIZE]}  # where time is what is equal, steps need not be
         return config | {"EVAL.SPLITS": list(self.base.EVAL.SPLITS or self.task(self.base).split.held_out or ["val"])}
 
-    def _plan(self, variant: Variant, config: Config, source: Plan | None, own_budget: bool) -> Plan:
-        config, notes = within_budget(variant.label, config, {**self.shared, **variant.changes})
+    def _plan(self, entry: Entry, config: Config, source: Plan | None, own_budget: bool) -> Plan:
+        config, notes = within_budget(entry.label, config, {**self.shared, **entry.changes})
         task, model = self.task(config), config.MODEL
         for split in config.EVAL.SPLITS or ():
             task.index(split, rounds=config.EVAL.ROUNDS)
@@ -176,27 +176,27 @@ class Planner:
             settings["MODEL.PARAM"] = builtin_settings(name, model.PARAM, task.shape)
         key = run_key(config, task.panel, settings["MODEL.PARAM"], source and source.key)
         shown = as_json(without_defaults(settings))
-        return Plan(variant.label, config, key, shown, source, shares_targets(task), own_budget, notes)
+        return Plan(entry.label, config, key, shown, source, shares_targets(task), own_budget, notes)
 
-    def plan(self, variants: Sequence[Variant], own_budget: Collection[str] = ()) -> list[Plan]:
-        """A plan for each of `variants`. Those labelled in `own_budget` keep the budget of their own config."""
+    def plan(self, entries: Sequence[Entry], own_budget: Collection[str] = ()) -> list[Plan]:
+        """A plan for each of `entries`. Those labelled in `own_budget` keep the budget of their own config."""
         plans: dict[str, Plan] = {}
         asked: dict[str, Config] = {}
-        for variant in variants:
-            label = variant.label
+        for entry in entries:
+            label = entry.label
             if label in plans:
                 raise UserError(f"Two models are labelled {label}. Rename one.")
-            if variant.weights_of is None:
-                own = self._own_config(variant.model)
-                config = self._config(variant, own, label in own_budget)
-                plans[label] = self._plan(variant, config, None, label in own_budget)
-                if own is not None and not variant.changes:
+            if entry.weights_of is None:
+                own = self._own_config(entry.model)
+                config = self._config(entry, own, label in own_budget)
+                plans[label] = self._plan(entry, config, None, label in own_budget)
+                if own is not None and not entry.changes:
                     asked[label] = own
-            elif variant.weights_of in plans:
-                source = plans[variant.weights_of]
-                config = with_changes(source.config, variant.changes)
-                plans[label] = self._plan(variant, config, source.source or source, source.own_budget)
+            elif entry.weights_of in plans:
+                source = plans[entry.weights_of]
+                config = with_changes(source.config, entry.changes)
+                plans[label] = self._plan(entry, config, source.source or source, source.own_budget)
             else:
-                raise unknown("earlier variant", variant.weights_of, plans)
+                raise unknown("earlier entry", entry.weights_of, plans)
         _require_distinct(plans, asked)
         return list(plans.values())

@@ -12,11 +12,11 @@ from helpers import TINY, command, contents, read, tiny_files
 from servers import refusing_address
 
 from sensorcast.comparing import compare, study
-from sensorcast.comparing.planning import Planner, variants_for
+from sensorcast.comparing.planning import Planner, entries_for
 from sensorcast.datasets.catalogue import raw_dir
 from sensorcast.datasets.stations.synthetic import write_stations
 from sensorcast.errors import UserError
-from sensorcast.families import Study, Variant, families
+from sensorcast.families import Entry, Study, families
 
 OWN = """
 import os
@@ -73,7 +73,7 @@ def rows(comparison):
 
 
 def planned(base, models, changes=None):
-    return {plan.label: plan for plan in Planner(base, changes or {}).plan(variants_for(models))}
+    return {plan.label: plan for plan in Planner(base, changes or {}).plan(entries_for(models))}
 
 
 def test_results_follow_from_the_runs_and_finished_runs_are_left_alone(base, tmp_path):
@@ -205,8 +205,8 @@ def test_a_config_gets_the_budget_and_another_protocol_gets_another_table(base, 
 
 
 def test_studies_share_runs_and_score_earlier_weights(base, tmp_path, monkeypatch):
-    first = [Variant("STID", "STID"), Variant("hidden", "STID", {"EVAL.HIDE": 0.5}, "STID")]
-    second = [Variant("whole", "STID"), Variant("no nodes", "STID", {"MODEL.PARAM.if_node": False})]
+    first = [Entry("STID", "STID"), Entry("hidden", "STID", {"EVAL.HIDE": 0.5}, "STID")]
+    second = [Entry("whole", "STID"), Entry("no nodes", "STID", {"MODEL.PARAM.if_node": False})]
     studies = {"one": Study("", str(base), lambda _: first), "two": Study("", "absent.py", lambda _: second)}
     monkeypatch.setitem(families(), "STID", dataclasses.replace(families()["STID"], studies=studies))
     one = rows(study("STID/one", tmp_path / "out", 1, gpus="cpu").require_all())

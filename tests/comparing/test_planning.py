@@ -8,7 +8,7 @@ from helpers import TINY, command, read, tiny_files, tiny_panel, tiny_values
 
 from sensorcast.comparing import compare, planning
 from sensorcast.comparing.curriculum import is_cut_short
-from sensorcast.comparing.planning import Planner, variants_for
+from sensorcast.comparing.planning import Planner, entries_for
 from sensorcast.comparing.summary import SHARED_TARGETS
 from sensorcast.errors import UserError
 
@@ -24,7 +24,7 @@ def config_file(folder, name, changes):
 
 
 def planned(base, models, changes=None, own_budget=()):
-    return {plan.label: plan for plan in Planner(base, changes or {}).plan(variants_for(models), own_budget)}
+    return {plan.label: plan for plan in Planner(base, changes or {}).plan(entries_for(models), own_budget)}
 
 
 @pytest.mark.parametrize("name", ["STID", "STID+", "TSSM"])
