@@ -18,7 +18,7 @@ from .window import TINY, Masked, even_bins, squashed, widening_bins
 
 YEAR = 31_556_952  # seconds, on average
 CATEGORY_WIDTH = 4
-INPUT_KNEE = 8.0  # in deviations
+FARTHEST_INPUT = 8.0  # in deviations, so that a faulty reading cannot swamp a layer
 CHANGE_GAIN = 2.0  # changes are smaller than the values, and say as much
 HOLIDAY_GAIN = 2.0
 NEXT_STEPS = (-2, -1, 1, 2)  # a known input is also read this many steps from each lead
@@ -39,7 +39,7 @@ class Kinds(nn.Module):
     def numbers(self, inputs: Masked) -> Masked:
         if self.category_places:
             inputs = Masked(*(part[self.number_places] for part in inputs))
-        return Masked(squashed(inputs.values, INPUT_KNEE), inputs.seen)
+        return Masked(inputs.values.clamp(-FARTHEST_INPUT, FARTHEST_INPUT), inputs.seen)
 
     def categories(self, inputs: Masked) -> list[Tensor]:
         """For each category input, (CATEGORY_WIDTH, ..., sample)."""
@@ -81,7 +81,7 @@ class KnownInputs(nn.Module):
         numbers = self.kinds.numbers(known)
         before = self.kinds.numbers(history)
         now = Masked(*(part.index_select(1, self.steps + leads)[:, None] for part in numbers))
-        changes = (now.values - before.values) * before.seen * (now.seen * self.gains[..., None])
+        changes = (now.values - before.values).mul_(before.seen).mul_(now.seen * self.gains[..., None])
         return Comparison(Masked(numbers.values * self.gains, numbers.seen), changes)
 
     def forward(self, known: Masked, compared: Comparison, view: View, leads: Tensor) -> tuple[Tensor, Tensor]:

@@ -25,6 +25,7 @@ LIKENESSES = 4
 
 ANCHOR_KNEE = 4.0  # in units of noise
 LEARNING_GAIN = 3.0  # so that the rows' few weights learn sooner than the rest
+THINNING = 5  # statistics of the past rows as a whole take one step in so many
 LEAST_NOISE = 0.01  # as a share of the swing
 STILL_NOISE = 0.1  # in the run's units, for a window in which nothing varies
 
@@ -104,7 +105,7 @@ class References(nn.Module):
 
     def _compare(self, lookback: Masked, rows: Masked) -> _Rows:
         both = rows.seen[:, : self.steps] * lookback.seen
-        gaps = Masked((lookback.values - rows.values[:, : self.steps]) * both, both)
+        gaps = Masked((lookback.values - rows.values[:, : self.steps]).mul_(both), both)
         offset = (self.recent @ gaps.values) / (self.recent @ both + TINY)
         differences = gaps.less(offset)
         overlap = both.sum(1)
@@ -143,13 +144,14 @@ class References(nn.Module):
             unlike_inputs: (input, row, sample) how far each row's known inputs are from the horizon's.
         """
         values, seen = window.lookback
-        fallback = TINY * window.rows.mean((0, 1))
+        past = Masked(*(part[:, ::THINNING] for part in window.rows))
+        fallback = TINY * past.mean((0, 1))
         centre = ((self.recent @ values)[0] + fallback) / ((self.recent @ seen)[0] + TINY)
         lookback = window.lookback.less(centre)
-        past = window.rows.less(centre)
-        flat_row = (0, 0, 0, 0, 0, 1)
-        every = Masked(nn.functional.pad(past.values, flat_row), nn.functional.pad(past.seen, flat_row, value=1))
-        rows = self._compare(lookback, every)
+        past = past.less(centre)
+        flat_row = centre.expand_as(window.rows.values[:1])
+        every = Masked(*map(torch.cat, zip(window.rows, (flat_row, torch.ones_like(flat_row)), strict=True)))
+        rows = self._compare(window.lookback, every)
 
         pairs = seen[1:] * seen[:-1]
         step = Masked((values[1:] - values[:-1]) * pairs, pairs).size(0)
@@ -164,7 +166,8 @@ class References(nn.Module):
         swing = swing + 0.2 * noise
 
         weights = self._weights(rows, noise, weekday, unlike_inputs)
-        ahead = Masked(*(part.index_select(1, self.steps + leads) for part in every)).less(-rows.offset[:, None])
+        ahead = Masked(*(part.index_select(1, self.steps + leads) for part in every))
+        ahead = ahead.less(centre - rows.offset[:, None])
         totals = (weights[:, :, None] * torch.cat(ahead, dim=1)).sum(1)
         sums, counts = totals.chunk(2, dim=1)
         references = sums / counts
@@ -185,7 +188,7 @@ class References(nn.Module):
         levels = self._levels(lookback)
         departures = self._levels(departure)
         lead_share = ((leads + 1) / self.leads)[:, None]
-        highest = torch.maximum(every.values.amax((0, 1)), lookback.values.amax(0))
+        highest = torch.maximum(past.values.amax((0, 1)), lookback.values.amax(0))
         others = [
             profile * offsets[0],
             profile * departures[1],
