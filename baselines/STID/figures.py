@@ -130,7 +130,8 @@ def figures(run: Run) -> list[Block]:
     model = run.load_model()
     slots, days = run.clock.sizes
     identities: list[tuple[str, Any, Any]] = []
-    if len(run.series) >= FEWEST_SERIES:
+    needs_no_node = isinstance(model, STIDPlus) and not model.settings.if_node
+    if len(run.series) >= FEWEST_SERIES and not needs_no_node:
         identities.append(("node", _nodes, model.node_emb))
     if slots > 1:
         identities.append(("time", _times, _time_table(model, slots)))

@@ -91,14 +91,14 @@ def long_model(**changes: Any) -> dict[str, Any]:
 
 
 def plus_model(seconds: int, input_len: int, output_len: int) -> dict[str, Any]:
-    """One recipe for every data set. The step decides which periods are aligned."""
+    """STID+ without its decoder, which is quicker on all the series of a long horizon at once."""
     decay = 0.08 * max(1, output_len / 12)  # a longer horizon leaves fewer independent windows to learn from
+    if seconds < DAY:
+        fold = {"day": 7, "week": 4}
+    else:
+        fold = {"week": 4} if seconds == DAY else {"year": 3}
     return {
-        "DATASET.PARAM.fold": {"day": 7, "week": 4}
-        if seconds < DAY
-        else {"week": 4}
-        if seconds == DAY
-        else {"year": 3},
+        "DATASET.PARAM.fold": fold,
         "DATASET.PARAM.lookback": max(input_len, 24),
         "DATASET.PARAM.null_is_gap": True,
         "MODEL.NAME": "STID+",
@@ -113,7 +113,7 @@ def plus_model(seconds: int, input_len: int, output_len: int) -> dict[str, Any]:
 
 
 def plus(name: str) -> Any:
-    """STID+ on the release's test windows. The other splits are trimmed so that no target is shared."""
+    """`plus_model` on the release's test windows. The other splits are trimmed so that no target is shared."""
     budget = {"TRAIN.NUM_EPOCHS": 20, "TRAIN.DATA.BATCH_SIZE": 16, "TRAIN.EARLY_STOPPING_PATIENCE": 6}
     flat: dict[str, Any] = protocol(name) | {"DATASET.PARAM.overlap": "inputs", **budget}
     model = plus_model(60 * CATALOGUE[name].minutes, flat["DATASET.PARAM.input_len"], flat["DATASET.PARAM.output_len"])

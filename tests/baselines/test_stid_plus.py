@@ -31,6 +31,8 @@ EVERY_PART = {
     "identity_dropout": 0.1,
     "lead_noise": 0.1,
     "upsets": 0.5,
+    "mixed": 0.5,
+    "generated": 0.3,
     "training_leads": 4,
     "time_of_year": True,
 }

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import relu, silu
 
+from sensorcast.ops.tracing import is_exporting
+
 from .references import ANCHORS, View
 from .settings import STIDPlusSettings
 from .window import TINY, Window
@@ -13,6 +15,9 @@ MEDIAN = LEVELS.index(0.5)
 ANCHOR_GAIN = 0.3  # the weights that depend on the window move more slowly than those that depend on the lead alone
 WIDEST_LOG = 6.0
 BELOW_ZERO = 0.1  # in units of noise
+BELOW_MANY_ZEROS = 0.5  # more, for a look-back that is all zeros
+FEWEST_SAMPLES = 32
+FORECASTS_AT_ONCE = 4096  # of one sample at one lead. So many fit a CPU's cache
 
 
 def normal_steps() -> Tensor:
@@ -62,6 +67,14 @@ class Decoder(nn.Module):
             view: Gives the base and the anchors.
             leads: (lead,) places in the horizon.
         """
+        by_sample = features, modulation, view.base, view.anchors
+        if self.training or is_exporting() or not features.is_cpu:
+            return self._quantiles(leads, *by_sample)
+        samples = max(FEWEST_SAMPLES, FORECASTS_AT_ONCE // len(leads))
+        pieces = zip(*(tensor.split(samples, dim=-1) for tensor in by_sample), strict=True)
+        return torch.cat([self._quantiles(leads, *piece) for piece in pieces], dim=-1)
+
+    def _quantiles(self, leads: Tensor, features: Tensor, modulation: Tensor, base: Tensor, anchors: Tensor) -> Tensor:
         grid = features.shape[1:]
         hidden = (self.first.flatten(0, 1) @ features.flatten(1)).view(*self.first.shape[:2], *grid)
         hidden = hidden + self.lead_emb.index_select(2, leads).to(hidden.dtype)
@@ -73,7 +86,7 @@ class Decoder(nn.Module):
         with torch.autocast(features.device.type, enabled=False):
             weights, correction, logs = outputs.split([ANCHORS, 1, len(LEVELS)], dim=1)
             weights = self.direct.index_select(2, leads).add(weights.unflatten(2, grid), alpha=ANCHOR_GAIN)
-            median = view.base + (weights * view.anchors).sum(1, keepdim=True) + correction.unflatten(2, grid)
+            median = base + (weights * anchors).sum(1, keepdim=True) + correction.unflatten(2, grid)
             from_median = self.steps @ (self.step_logs @ logs).clamp(max=WIDEST_LOG).exp()
             return median + from_median.unflatten(2, grid)
 
@@ -82,7 +95,8 @@ class Decoder(nn.Module):
         targets, seen = (part.index_select(0, leads) for part in window.targets)
         # A zero is learnt as a little less, so that the quantiles which belong at zero are floored to exactly that.
         at_zero = window.nonnegative * (targets <= window.zero + TINY)
-        errors = (targets - view.centre) / view.noise - BELOW_ZERO * at_zero - quantiles
+        depth = BELOW_ZERO + BELOW_MANY_ZEROS * view.zero_share
+        errors = (targets - view.centre) / view.noise - depth * at_zero - quantiles
         losses = torch.addcmul(relu(-errors), errors, self.levels).sum((0, 1))
         weights = seen * view.noise.clamp(max=2).sqrt()  # noisy windows count for more, but do not drown the others
         return 2 * (losses * weights).sum() / (len(quantiles) * len(LEVELS) * weights.sum().clamp(min=TINY))

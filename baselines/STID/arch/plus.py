@@ -67,7 +67,8 @@ class STIDPlus(nn.Module):
         self.unused_fields = unused_fields(s)
         self.reader = Reader(s) if s.decoder_width else Summaries(s)
         self.embedding = Pointwise(self.reader.window_features, s.width)
-        self.node_emb = nn.Parameter(0.02 * torch.randn(s.num_nodes, s.width))
+        has_nodes = s.if_node or not s.decoder_width
+        self.node_emb = nn.Parameter(0.02 * torch.randn(s.num_nodes if has_nodes else 1, s.width))
         self.day_in_week_emb = nn.Parameter(torch.zeros(s.day_of_week_size, s.width))
         self.time_in_day = nn.Linear(2 * HARMONICS, s.width, bias=False)
         self.encoder = Encoder(s.width, s.num_layer, s.dropout, s.kernel)
@@ -112,7 +113,7 @@ class STIDPlus(nn.Module):
         targets: Tensor | None = None,
         targets_mask: Tensor | None = None,
     ) -> dict[str, Tensor]:
-        """The `prediction`, with its `spread` or `quantiles`. docs/models.md gives each argument's shape."""
+        """The `prediction`, with its `spread` or `quantiles`. docs/new-model.md gives each argument's shape."""
         batch = {name: field for name, field in locals().items() if isinstance(field, Tensor)}
         with torch.autocast(inputs.device.type, enabled=False):  # differences need all their digits
             read = self.reader(batch)
@@ -127,12 +128,13 @@ class STIDPlus(nn.Module):
     def _decoded(self, read: Features, weight: Tensor, when: Tensor, series: Tensor) -> dict[str, Tensor]:
         s = self.settings
         of_window, of_leads = read.of_window.T, read.of_leads
-        is_fitted = series.flatten() >= 0
+        nodes = series.flatten() if s.if_node else torch.full_like(series.flatten(), -1)
+        is_fitted = nodes >= 0
         if self.training:
             is_fitted = is_fitted & (torch.rand(len(is_fitted), device=series.device) >= s.identity_dropout)
             of_window = dropped(of_window, s.window_dropout)
             of_leads = of_leads + s.lead_noise * torch.randn_like(of_leads[:, :1])
-        who = self.node_emb.index_select(0, series.flatten().clamp(min=0)) * is_fitted[:, None]
+        who = self.node_emb.index_select(0, nodes.clamp(min=0)) * is_fitted[:, None]
         z = self.encoder(of_window @ weight.T + who + when[:, None].expand(-1, series.shape[1], -1).flatten(0, 1))
         if self.training:
             z = dropped(z, s.window_dropout)

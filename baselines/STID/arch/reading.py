@@ -11,7 +11,7 @@ from sensorcast.data.clock import DAY
 from .inputs import Calendar, KnownInputs, NearbySeries, PastInputs, StaticInputs, weekday_of
 from .references import LEAD_FEATURES, References, View
 from .settings import STIDPlusSettings
-from .upsets import Upsets
+from .variety import Variety
 from .window import Masked, Window, by_sample, masked, masked_inputs
 
 
@@ -33,7 +33,7 @@ class Reader(nn.Module):
         self.nearby = NearbySeries(settings) if settings.neighbours else None
         self.references = References(settings, self.known.count if self.known else 0)
         self.calendar = Calendar(settings)
-        self.upsets = Upsets(settings)
+        self.variety = Variety(settings)
         parts = [self.references, self.known, self.past, self.static, self.nearby]
         self.window_features = sum(part.window_features for part in parts if part)
         self.lead_features = LEAD_FEATURES + sum(part.lead_features for part in (self.calendar, self.known) if part)
@@ -55,7 +55,7 @@ class Reader(nn.Module):
             rows = Masked(*[lookback.values.new_zeros(1, steps, lookback.values.shape[1])] * 2)
         targets = masked(batch["targets"], batch["targets_mask"]) if self.training else lookback
         window = Window(lookback, rows, targets, batch["zero"].flatten(), batch["nonnegative"].flatten().float())
-        return self.upsets(window) if self.training and self.settings.upsets else window
+        return self.variety(window) if self.training else window
 
     def _known_history(self, batch: Mapping[str, Tensor], known: Masked, leads: Tensor) -> Masked:
         if not self.settings.fold:

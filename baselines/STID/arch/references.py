@@ -36,6 +36,7 @@ class View(NamedTuple):
     centre: Tensor  # (sample,) the recent level
     noise: Tensor  # (sample,) how far the look-back strays from its past rows
     swing: Tensor  # (sample,) how far the series moves about its level
+    zero_share: Tensor  # (sample,) of the look-back, for a series that is never negative
     lookback: Masked  # (step, sample), less the centre
     base: Tensor  # (lead, sample), less the centre and in units of noise
     anchors: Tensor  # (anchor, lead, sample), in units of noise
@@ -230,6 +231,7 @@ class References(nn.Module):
             centre=centre,
             noise=noise,
             swing=swing,
+            zero_share=at_zero.mean(0),
             lookback=lookback,
             base=base / noise,
             anchors=anchors,
