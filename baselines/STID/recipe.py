@@ -85,8 +85,8 @@ def traffic_model(
 
 def long_model(**changes: Any) -> dict[str, Any]:
     """As `traffic_model`, with the release's defaults for long horizons."""
-    model = {"input_dim": 1, "layers": 1, "embed_dim": 2048, "time_dim": 8}
-    optimiser = {"learning_rate": 0.0005, "weight_decay": 0.0005, "milestones": (1, 3, 5), "gamma": 0.1}
+    model: dict[str, Any] = {"input_dim": 1, "layers": 1, "embed_dim": 2048, "time_dim": 8}
+    optimiser: dict[str, Any] = {"learning_rate": 0.0005, "weight_decay": 0.0005, "milestones": (1, 3, 5), "gamma": 0.1}
     return traffic_model(**(model | optimiser | changes))
 
 
