@@ -66,7 +66,7 @@ class HistoryDataset(BasicTSDataset):
                 raise UserError(
                     f"{name} is {given}, but {config} gives the model {own}. Leave it out, or use `changes`."
                 )
-        self.batches = Batches(task.panel, task.windows, task.scaling, torch.device("cpu"))
+        self.batches = Batches(task.panel, task.windows, task.scaling, torch.device("cpu"), task.profile)
         model = task.config.MODEL
         with torch.random.fork_rng(devices=[]):
             built = build_model(model.ARCH, model.PARAM, task.shape, task.panel.graph, model.FORWARD_FEATURES)
