@@ -95,8 +95,10 @@ def plus_model(seconds: int, input_len: int, output_len: int) -> dict[str, Any]:
     decay = 0.08 * max(1, output_len / 12)  # a longer horizon leaves fewer independent windows to learn from
     if seconds < DAY:
         fold = {"day": 7, "week": 4}
+    elif seconds == DAY:
+        fold = {"week": 4}
     else:
-        fold = {"week": 4} if seconds == DAY else {"year": 3}
+        fold = {"year": 3}
     return {
         "DATASET.PARAM.fold": fold,
         "DATASET.PARAM.lookback": max(input_len, 24),
