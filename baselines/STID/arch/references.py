@@ -2,7 +2,8 @@
 
 Each past row is moved to the look-back's level. A *reference* is a weighted mean of those rows, in which rows that ran
 like the look-back count for more. The first reference is the *base*, which the decoder corrects. It does so with
-*anchors*: departures from the base that often matter, such as the last value's.
+*anchors*: departures from the base that often matter, such as the last value's. The small factors below bring each
+feature to a size near 1.
 """
 
 from typing import NamedTuple
@@ -27,6 +28,8 @@ ANCHOR_KNEE = 4.0  # in units of noise
 LEARNING_GAIN = 3.0  # so that the rows' few weights learn sooner than the rest
 THINNING = 5  # statistics of the past rows as a whole take one step in so many
 LEAST_NOISE = 0.01  # as a share of the swing
+STEP_CASES = 2  # in the noise, the change over one step counts as much as this many comparisons with a past row
+LOG_FLOOR = 0.1
 STILL_NOISE = 0.1  # in the run's units, for a window in which nothing varies
 
 
@@ -35,7 +38,6 @@ class View(NamedTuple):
 
     centre: Tensor  # (sample,) the recent level
     noise: Tensor  # (sample,) how far the look-back strays from its past rows
-    swing: Tensor  # (sample,) how far the series moves about its level
     zero_share: Tensor  # (sample,) of the look-back, for a series that is never negative
     lookback: Masked  # (step, sample), less the centre
     base: Tensor  # (lead, sample), less the centre and in units of noise
@@ -53,6 +55,28 @@ class _Rows(NamedTuple):
     offset: Tensor  # (row, sample): how far it was moved
     distance: Tensor  # (row, sample): the mean size of the differences
     overlap: Tensor  # (row, sample): how many steps both have
+
+
+class _Scale(NamedTuple):
+    """Each is (sample,)."""
+
+    noise: Tensor
+    swing: Tensor  # how far the series moves about its level
+    recent_swing: Tensor  # the same, in the look-back alone
+    step: Tensor  # how far it moves in one step
+    still: Tensor  # 1 if it does not move at all
+    height: Tensor  # the centre's, above zero
+    nearness: Tensor  # the swing as a share of the height, or 0 for a series that can be negative
+
+
+class _Course(NamedTuple):
+    """Where the series has been and may go, less the centre."""
+
+    lookback: Masked
+    references: Tensor  # (reference, lead, sample)
+    offsets: Tensor  # (reference, sample): how far its rows were moved
+    departure: Masked  # (step, sample): the look-back less the base
+    highest: Tensor  # (sample,)
 
 
 def starting_logits(fold: dict[str, int]) -> Tensor:
@@ -135,6 +159,58 @@ class References(nn.Module):
     def _levels(self, series: Masked) -> Tensor:
         return self.level_weights @ series.values / (self.level_weights @ series.seen + 1e-15)
 
+    def _scale(self, window: Window, past: Masked, centre: Tensor, rows: _Rows) -> _Scale:
+        """`past` holds values of the past rows, less the centre."""
+        values, seen = window.lookback
+        pairs = seen[1:] * seen[:-1]
+        step = Masked((values[1:] - values[:-1]) * pairs, pairs).size(0)
+        recent_swing = rows.distance[-1]
+        swing = (recent_swing + past.size((0, 1))) / 2
+        cases = (rows.overlap[:-1] - 1).clamp(min=0)
+        noise = ((rows.distance[:-1] * cases).sum(0) + STEP_CASES * step) / (cases.sum(0) + STEP_CASES)
+        noise = noise + swing * (LEAST_NOISE + 2 / (1 + seen.sum(0)) ** 2)  # an empty look-back leaves the swing
+        still = (swing <= 10 * TINY * centre.abs() + TINY**2).to(noise.dtype)  # all that varies is rounding
+        noise = noise + STILL_NOISE * still
+        swing = swing + 0.2 * noise
+        height = centre - window.zero
+        nearness = window.nonnegative * swing / (height.abs() + 0.3 * swing)
+        return _Scale(noise, swing, recent_swing, step, still, height, nearness)
+
+    def _anchors(self, course: _Course, scale: _Scale, nonnegative: Tensor, lead_share: Tensor) -> Tensor:
+        """(ANCHORS, lead, sample), in units of noise."""
+        base = course.references[0]
+        offset = course.offsets[0]
+        levels = self._levels(course.lookback)
+        departures = self._levels(course.departure)
+        # Series that come near zero, such as counts, tend to change in proportion to their value.
+        old_height = scale.height - offset
+        proportion = (base + scale.height - offset) / torch.maximum(old_height.abs(), 0.3 * scale.swing)
+        excess = (proportion.clamp(-1, 5) - 1) * nonnegative
+        others = [
+            excess * offset,  # the change of level, had it been in proportion
+            excess * departures[1],  # likewise for the last steps' departure
+            0.3 * (base + scale.height) * (10 * scale.nearness).clamp(max=1),  # the whole value, to switch it off
+            (levels[1] - levels[-1]) * lead_share,  # the look-back's trend
+            base.mean(0).expand_as(base),  # the drift that the past rows bring
+            0.3 * (course.highest - base),
+        ]
+        at_every_lead = torch.cat([departures, course.offsets])[:, None].expand(-1, len(lead_share), -1)
+        anchors = [course.references[1:] - base, levels[:-1, None] - base, at_every_lead, torch.stack(others)]
+        return squashed(torch.cat(anchors) / scale.noise, ANCHOR_KNEE)
+
+    def _statistics(self, strays: Masked, scale: _Scale, zero_share: Tensor) -> Tensor:
+        """(STATISTICS, sample). `strays` is the look-back's departure from the base, in units of noise."""
+        ratios = [
+            scale.noise / scale.swing,
+            scale.recent_swing / scale.swing + LOG_FLOOR,
+            scale.step / scale.noise + LOG_FLOOR,
+            (scale.nearness + 0.02).sqrt(),
+        ]
+        stray_sizes = self._levels(Masked(strays.values.abs(), strays.seen))[1:]
+        persistence = (strays.values[1:] * strays.values[:-1]).sum(0) / (strays.values.square().sum(0) + TINY)
+        others = [2 * persistence - 1, 2 * zero_share, strays.seen.mean(0) - 1 - 2 * scale.still]
+        return torch.cat([torch.stack(ratios).log(), (stray_sizes + LOG_FLOOR).log(), torch.stack(others)])
+
     def forward(self, window: Window, leads: Tensor, weekday: Tensor, unlike_inputs: Tensor | None) -> View:
         """The view of `leads`.
 
@@ -146,94 +222,60 @@ class References(nn.Module):
         """
         values, seen = window.lookback
         past = Masked(*(part[:, ::THINNING] for part in window.rows))
-        fallback = TINY * past.mean((0, 1))
+        fallback = TINY * past.mean((0, 1))  # counts only if the whole look-back is missing
         centre = ((self.recent @ values)[0] + fallback) / ((self.recent @ seen)[0] + TINY)
         lookback = window.lookback.less(centre)
         past = past.less(centre)
+
         flat_row = centre.expand_as(window.rows.values[:1])
         every = Masked(*map(torch.cat, zip(window.rows, (flat_row, torch.ones_like(flat_row)), strict=True)))
         rows = self._compare(window.lookback, every)
-
-        pairs = seen[1:] * seen[:-1]
-        step = Masked((values[1:] - values[:-1]) * pairs, pairs).size(0)
-        recent_swing = rows.distance[-1]
-        past_swing = past.size((0, 1))
-        swing = (recent_swing + past_swing) / 2
-        cases = (rows.overlap[:-1] - 1).clamp(min=0)
-        noise = ((rows.distance[:-1] * cases).sum(0) + 2 * step) / (cases.sum(0) + 2)
-        noise = noise + swing * (LEAST_NOISE + 2 / (1 + seen.sum(0)) ** 2)
-        still = (swing <= 10 * TINY * centre.abs() + TINY**2).to(noise.dtype)
-        noise = noise + STILL_NOISE * still
-        swing = swing + 0.2 * noise
+        scale = self._scale(window, past, centre, rows)
+        noise = scale.noise
 
         weights = self._weights(rows, noise, weekday, unlike_inputs)
         ahead = Masked(*(part.index_select(1, self.steps + leads) for part in every))
         ahead = ahead.less(centre - rows.offset[:, None])
-        totals = (weights[:, :, None] * torch.cat(ahead, dim=1)).sum(1)
-        sums, counts = totals.chunk(2, dim=1)
-        references = sums / counts
-        base = references[0]
-        offsets = (weights * rows.offset).sum(1)
-
+        sums, counts = (weights[:, :, None] * torch.cat(ahead, dim=1)).sum(1).chunk(2, dim=1)
+        # The weights learn through the base and the anchors alone, which keeps a training step short.
         fixed = weights.detach()
-        departure = Masked(*((fixed[0, :, None] * part).sum(0) for part in rows.differences))
-        departure = Masked(departure.values / (departure.seen + TINY**2), seen)
+        sums_behind, counts_behind = ((fixed[0, :, None] * part).sum(0) for part in rows.differences)
+        course = _Course(
+            lookback=lookback,
+            references=sums / counts,
+            offsets=(weights * rows.offset).sum(1),
+            departure=Masked(sums_behind / (counts_behind + TINY**2), seen),
+            highest=torch.maximum(past.values.amax((0, 1)), lookback.values.amax(0)),
+        )
+        lead_share = ((leads + 1) / self.leads)[:, None]
+        anchors = self._anchors(course, scale, window.nonnegative, lead_share)
+
+        base = course.references[0].detach()
         row_shares = fixed[:2, :-1, None] * ahead.seen[:-1]
         row_shares = row_shares / (row_shares.sum(1, keepdim=True) + TINY**2)
-
-        # Series that come near zero, such as counts, tend to change in proportion.
-        height = centre - window.zero
-        nearness = window.nonnegative * swing / (height.abs() + 0.3 * swing)
-        profile = (base + height - offsets[0]) / torch.maximum((height - offsets[0]).abs(), 0.3 * swing)
-        profile = (profile.clamp(-1, 5) - 1) * window.nonnegative
-        levels = self._levels(lookback)
-        departures = self._levels(departure)
-        lead_share = ((leads + 1) / self.leads)[:, None]
-        highest = torch.maximum(past.values.amax((0, 1)), lookback.values.amax(0))
-        others = [
-            profile * offsets[0],
-            profile * departures[1],
-            0.3 * (base + height) * (10 * nearness).clamp(max=1),
-            (levels[1] - levels[-1]) * lead_share,
-            base.mean(0).expand_as(base),
-            0.3 * (highest - base),
-        ]
-        at_every_lead = torch.cat([departures, offsets])[:, None].expand(-1, len(leads), -1)
-        anchors = torch.cat([references[1:] - base, levels[:-1, None] - base, at_every_lead, torch.stack(others)])
-        anchors = squashed(anchors / noise, ANCHOR_KNEE)
-
-        base_values = base.detach()
-        scatter = (row_shares[0] * (ahead.values[:-1] - base_values).abs()).sum(0)
+        scatter = (row_shares[0] * (ahead.values[:-1] - base).abs()).sum(0)
         about_lead = [
-            squashed(base_values / swing),
-            (scatter / noise + 0.1).log() / 2,
+            squashed(base / scale.swing),
+            (scatter / noise + LOG_FLOOR).log() / 2,
             ahead.seen.mean(0),
             lead_share.log().expand_as(base) / 2,
         ]
-        strays = departure.values / noise
-        at_zero = (values <= window.zero + TINY).to(seen.dtype) * seen * window.nonnegative
-        ratios = [noise / swing, recent_swing / swing + 0.1, step / noise + 0.1, (nearness + 0.02).sqrt()]
-        others = [
-            2 * (strays[1:] * strays[:-1]).sum(0) / (strays.square().sum(0) + TINY) - 1,
-            2 * at_zero.mean(0),
-            seen.mean(0) - 1 - 2 * still,
-        ]
-        stray_sizes = self._levels(Masked(strays.abs(), seen))[1:]
-        statistics = torch.cat([torch.stack(ratios).log(), (stray_sizes + 0.1).log(), torch.stack(others)])
+        strays = Masked(course.departure.values / noise, seen)
+        zero_share = ((values <= window.zero + TINY).to(seen.dtype) * seen * window.nonnegative).mean(0)
+        statistics = self._statistics(strays, scale, zero_share)
         window_features = [
-            self.fine_bins @ squashed(lookback.values / swing),
-            self.fine_bins @ squashed(strays),
+            self.fine_bins @ squashed(lookback.values / scale.swing),
+            self.fine_bins @ squashed(strays.values),
             self.coarse_bins @ (1 - seen),
-            squashed(offsets.detach() / noise),
+            squashed(course.offsets.detach() / noise),
             statistics,
         ]
         return View(
             centre=centre,
             noise=noise,
-            swing=swing,
-            zero_share=at_zero.mean(0),
+            zero_share=zero_share,
             lookback=lookback,
-            base=base / noise,
+            base=course.references[0] / noise,
             anchors=anchors,
             row_shares=row_shares,
             lead_features=torch.cat([anchors.detach() / 2, torch.stack(about_lead)]),
