@@ -207,7 +207,10 @@ def backtest(
     with nullcontext(folder) if folder else tempfile.TemporaryDirectory(prefix="sensorcast-") as place:
         files, failures = _run_folds(data, panel, horizon, rivals, origins, Path(place))
         results = Results(Truth(panel, rivals[0].config.METRICS.NULL_VAL), origins, horizon, files)
-    facts = results.facts(references.RECIPES) | {"seed": rivals[0].config.ENV.SEED, "failures": failures}
+    facts: dict[str, Any] = results.facts(references.RECIPES) | {
+        "seed": rivals[0].config.ENV.SEED,
+        "failures": failures,
+    }
     found = Backtest(folder, facts, results.by_series([row["label"] for row in facts["rows"]]))
     log.info("\n%s", found)
     if folder:
