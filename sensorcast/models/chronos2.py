@@ -19,6 +19,7 @@ from torch import Tensor, nn
 from sensorcast.data.shape import Shape
 from sensorcast.errors import UserError
 from sensorcast.models.settings import read_settings
+from sensorcast.ops.processor import cpu_has_bfloat16
 
 log = logging.getLogger("sensorcast")
 REPOSITORY = "amazon/chronos-2"
@@ -135,9 +136,11 @@ class Chronos2(nn.Module):
         keys = [(_fingerprint(question), self.settings.output_len) for question in questions]
         new = {key: question for key, question in zip(keys, questions, strict=True) if key not in _remembered}
         if new:
-            found, _ = pipeline(str(device)).predict_quantiles(
-                list(new.values()), self.settings.output_len, list(self.levels), batch_size=VARIATES_AT_ONCE
-            )
+            model = pipeline(str(device))
+            with torch.autocast("cpu", torch.bfloat16, enabled=device.type == "cpu" and cpu_has_bfloat16()):
+                found, _ = model.predict_quantiles(
+                    list(new.values()), self.settings.output_len, list(self.levels), batch_size=VARIATES_AT_ONCE
+                )
             _remembered.update({key: answer[0].float() for key, answer in zip(new, found, strict=True)})
         return torch.stack([_remembered[key] for key in keys]).to(device)
 

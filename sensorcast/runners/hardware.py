@@ -15,6 +15,7 @@ from torch import nn
 from sensorcast.config.schema import Config
 from sensorcast.errors import UserError
 from sensorcast.models.protocol import traits
+from sensorcast.ops.processor import cpu_has_bfloat16
 from sensorcast.runners import cards
 from sensorcast.runners.ranks import Ranks
 
@@ -57,10 +58,6 @@ def choose_device(gpus: str | None) -> torch.device:
         raise cards.unusable(cards.driven_card(ids[ranks.local]))
     torch.cuda.set_device(ids[ranks.local])
     return torch.device("cuda", ids[ranks.local])
-
-
-def cpu_has_bfloat16() -> bool:
-    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
 
 
 def uses_bfloat16(precision: str, model: nn.Module, device: torch.device) -> bool:
