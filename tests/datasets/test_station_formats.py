@@ -282,7 +282,8 @@ def test_real_ghcnh_and_asos_agree_to_their_rounding(sample):
 def test_real_isd_csv(sample, real_data):
     hours = table(sample("isd_brasilia_2020.csv.gz"))
     assert_allclose(hours.iloc[:2], [[22.4, 20, 100, 1, 1015], [22, 20, nan, 1, 1016]])
-    rows = pd.read_csv(real_data / "station-formats/isd_brasilia_2020.csv.gz", parse_dates=["DATE"], dtype=str)
+    rows = pd.read_csv(real_data / "station-formats/isd_brasilia_2020.csv.gz", dtype=str)
+    rows["DATE"] = pd.to_datetime(rows["DATE"])
     good = rows[rows["TMP"].str[-1].isin(["1", "5"]) & (rows["DATE"].dt.minute == 0)].drop_duplicates("DATE")
     assert_allclose(hours["TMP"][good["DATE"]], good["TMP"].str[:5].astype(int) / 10, rtol=1e-6)
 

@@ -111,7 +111,7 @@ def test_a_series_that_has_been_negative_loses_its_floor():
 
 
 def test_a_large_reading_keeps_its_digits_in_the_file(tmp_path):
-    table = sensor_table(1, 600).cumsum() / 500 + 1e9
+    table = sensor_table(1, 600).astype(float).cumsum() / 500 + 1e9
     table.to_csv(tmp_path / "meter.csv")
     sensorcast.fit(tmp_path / "meter.csv", 6, tmp_path / "run", model="last")
     command("predict", tmp_path / "run", "-o", tmp_path / "forecast.csv")
