@@ -209,6 +209,8 @@ def test_export_holds_plain_ops_only():
 
 
 def test_compile_keeps_the_kernel_in_one_graph():
+    if torch.compile(lambda x: x + int(torch.compiler.is_exporting()), backend="eager")(torch.zeros(())):
+        pytest.skip("this torch takes compiling for exporting, so it compiles the twin")
     inputs = make_case((2, 3))[:7]
     compiled = torch.compile(selective_scan, backend="eager", fullgraph=True)
     assert torch.equal(compiled(*inputs), selective_scan(*inputs, kernel="numba"))
