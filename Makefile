@@ -3,7 +3,7 @@ PYTHON ?= python3
 TORCH ?=
 TORCH_INDEX ?= https://download.pytorch.org/whl/$(TORCH)
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install -q
+INSTALL := $(BIN)/python -m pip install -q --no-warn-conflicts
 
 .PHONY: demo test lint bench gpu torch
 demo: .venv/installed
