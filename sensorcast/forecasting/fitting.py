@@ -15,6 +15,7 @@ from sensorcast.config.code import as_json, is_ours
 from sensorcast.config.loading import without_defaults
 from sensorcast.config.rules import POSITIVE
 from sensorcast.config.schema import RECIPE_KEYS, nested, plain
+from sensorcast.data.holidays import holiday_code
 from sensorcast.data.shape import Shape
 from sensorcast.data.task import Task
 from sensorcast.errors import UserError
@@ -222,6 +223,8 @@ def _refitted(run: Run, task: Task, gpus: str | None) -> dict[str, Any]:
 
 def _announce(task: Task) -> None:
     panel, split, framing = task.panel, task.split, task.framing
+    if panel.schema.holidays:
+        log.info("The public holidays of %s are known inputs too.", holiday_code(panel.schema.holidays))
     lengths = count(framing.lookback, "step"), f"{framing.output_len:,}"
     log.info("The model is %s. It looks back %s and forecasts %s.", model_name(task.config), *lengths)
     if not split.held_out:
